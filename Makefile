@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Without bytecode, each of veRL's processes takes three times as long to start.
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode
+
+.PHONY: install demo test lint bench constraints
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml setup.py constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 10) <= sys.version_info[:2] <= (3, 12) else "veRL needs Python 3.10-3.12: run make PYTHON=python3.12")'
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+	$(INSTALL) --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/mathforge train recipe=demo
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Moves every pin that pyproject.toml no longer allows, and adds new ones.
+constraints:
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.10 --extra dev --no-annotate --no-header \
+		pyproject.toml --output-file constraints.txt

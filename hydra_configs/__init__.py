@@ -1,0 +1,1 @@
+"""The Hydra files of `mathforge train`."""

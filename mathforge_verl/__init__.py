@@ -1,0 +1,1 @@
+"""Reinforcement learning on math, on an unmodified veRL."""
