@@ -1,0 +1,119 @@
+"""LaTeX to sympy, through latex2sympy2-extended. Only worker processes import this."""
+
+import re
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any
+
+import sympy
+from antlr4 import PredictionMode, Token
+from latex2sympy2_extended.latex2sympy2 import ConversionConfig, _Latex2Sympy
+
+from mathforge_verl.grading.numerals import MIXED_NUMBER, read_numeral
+
+# Larger powers and factorials stay unevaluated, so that they equal only themselves.
+LARGEST_BITS = 200_000
+LARGEST_FACTORIAL = 10_000
+
+_SUBSCRIPT = r"_\{(?:[^{}]|\{[^{}]*\})*\}"
+_GREEK = r"alpha|beta|[gG]amma|[dD]elta|epsilon|zeta|eta|theta|kappa|lambda|mu|nu|xi|rho|sigma|tau|phi|psi|[oO]mega"
+_TOKEN = re.compile(
+    rf"""(?P<scientific>(?<![\d.])\d+(?:\.\d+)?[eE][-+]?\d+(?=$|[)}}]))
+    | (?P<angle>(?:\d+(?:\.\d+)?|\([^()]*\))°)
+    | (?P<keep>\\(?:begin|end)\{{[a-z]+\}}|\\(?:sum|prod|lim){_SUBSCRIPT}|[fgh](?=\())
+    | (?P<name>(?:\\(?:dot|ddot|bar|hat|vec|tilde|overline)\{{[^{{}}]+\}}|\\(?:{_GREEK}|ell|hbar)(?![a-zA-Z])|[a-zA-Z])
+        '*(?:{_SUBSCRIPT})?)
+    | \\[a-zA-Z]+""",
+    re.X,
+)
+_CONSTANTS = {"e": sympy.E, "i": sympy.I}
+
+
+class _Parser(_Latex2Sympy):
+    """The library's parser, for one expression at a time and without its guesses."""
+
+    def parse(self, latex_str: str) -> Any:
+        # The start rule tries sets and relations first, at many times the cost.
+        parser = self.create_parser(latex_str)
+        parser._interp.predictionMode = PredictionMode.SLL
+        tree = parser.expr()
+        if parser.getCurrentToken().type != Token.EOF:
+            raise ValueError(f"Not one expression: {latex_str}")
+        return self.convert_expr(tree)
+
+    def parse_number(self, text: str) -> sympy.Rational:
+        # The library hands the text to sympify, and gets a float.
+        return sympy.Rational(Fraction(text.replace(",", "")))
+
+    def convert_postfix_list(self, arr: list[Any], i: int = 0) -> sympy.Expr:
+        # The library takes `2(3)` for a mixed number and adds.
+        return sympy.Mul(*map(self.convert_postfix, arr), evaluate=False)
+
+    def convert_binom(self, binom: Any) -> sympy.Expr:
+        return sympy.binomial(self.convert_expr(binom.upper), self.convert_expr(binom.lower), evaluate=False)
+
+    def create_symbol(self, text: str, enforce_case: bool = False) -> sympy.Expr:
+        name = bytes.fromhex(text[1:]).decode() if text.startswith("v") else text
+        return _CONSTANTS.get(name) or sympy.Symbol(name)
+
+
+@lru_cache(maxsize=2**12)
+def read_expression(text: str) -> sympy.Expr | None:
+    """None if the text is not one mathematical expression."""
+    if numeral := read_numeral(text):
+        return sympy.Rational(numeral.value)
+    text = re.sub(r'"([a-zA-Z])"', r" \1", text)
+    # The parser would drop a base, and multiply the digits on either side of a space.
+    if '"' in text or re.search(r"\d_|\d \d+(?![\d/])|\\dots|\.\.", text):
+        return None
+    try:
+        parsed = _Parser(config=ConversionConfig(lowercase_symbols=False)).parse(_for_parser(text))
+    except MemoryError:
+        raise
+    except Exception:  # The library raises nothing more specific.
+        return None
+    return _evaluate(parsed) if isinstance(parsed, sympy.Expr) and not parsed.is_Matrix else None
+
+
+def _for_parser(text: str) -> str:
+    def mixed_number(match: re.Match[str]) -> str:
+        numeral = read_numeral(match[0])
+        return f"({numeral.value})" if numeral else match[0]
+
+    bound = set(re.findall(r"\\(?:sum|prod|lim)_\{([a-z])", text))
+
+    def token(match: re.Match[str]) -> str:
+        if match["scientific"]:
+            return "(" + re.sub("[eE]", r"\\cdot10^{", match[0]) + "})"
+        if match["angle"]:
+            return rf"(\frac{{{_for_parser(match[0][:-1])}\pi}}{{180}})"
+        # Left to itself the parser reads `n(n+1)` as a call, `dx` as a differential, and `I`, `E` and γ as constants.
+        if match["name"] and match[0] not in bound:
+            return rf"\variable{{v{match[0].encode().hex()}}}"
+        return match[0]
+
+    return _TOKEN.sub(token, MIXED_NUMBER.sub(mixed_number, text))
+
+
+def _evaluate(node: sympy.Expr) -> sympy.Expr:
+    if not node.args:
+        return node
+    if isinstance(node, sympy.Sum | sympy.Product | sympy.Limit | sympy.UnevaluatedExpr):
+        return node.doit()
+    arguments = [_evaluate(argument) for argument in node.args]
+    if _too_large(node, arguments):
+        return sympy.Function(f"huge_{node.func.__name__}")(*arguments)
+    # An odd root of a negative number is real in school mathematics.
+    if node.is_Pow and arguments[0].is_negative and arguments[1].is_Rational and arguments[1].q % 2:
+        return (-1) ** (arguments[1].p % 2) * (-arguments[0]) ** arguments[1]
+    return node.func(*arguments)
+
+
+def _too_large(node: sympy.Expr, arguments: list[sympy.Expr]) -> bool:
+    if node.is_Pow and arguments[1].is_Rational and arguments[0] not in (0, 1, -1, sympy.I):
+        parts = arguments[0].atoms(sympy.Rational)
+        bits = max((max(abs(part.p), part.q).bit_length() for part in parts), default=1)
+        return bits * abs(arguments[1].p) > LARGEST_BITS * arguments[1].q
+    if isinstance(node, sympy.factorial | sympy.binomial):
+        return all(argument.is_Rational and abs(argument) > LARGEST_FACTORIAL for argument in arguments)
+    return False

@@ -1,0 +1,27 @@
+"""The grader as veRL's custom reward function."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mathforge_verl.grading import Reason, grade
+
+
+def compute_score(
+    data_source: str,
+    solution_str: str,
+    ground_truth: str | float | None,
+    extra_info: Mapping[str, Any] | None = None,
+    last_number: bool = False,
+    **kwargs: Any,
+) -> dict[str, float]:
+    """Every path gives the same keys, all floats, because veRL averages each key over the batch."""
+    extra_info = extra_info or {}
+    verdict = grade(
+        solution_str,
+        ground_truth,
+        last_number=last_number,
+        truncated=bool(extra_info.get("truncated")),
+        thinking_open=bool(extra_info.get("thinking_open")),
+    )
+    flags = {f"grade/{reason}": float(verdict.reason is reason) for reason in Reason if reason is not Reason.CORRECT}
+    return {"score": float(verdict.correct), "acc": float(verdict.correct), **flags}
