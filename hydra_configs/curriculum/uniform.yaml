@@ -1,0 +1,3 @@
+# Every question once an epoch.
+name: uniform
+shuffle: ${data.shuffle}

@@ -1,0 +1,5 @@
+# @package _global_
+# veRL's defaults, with vLLM.
+actor_rollout_ref:
+  rollout:
+    name: vllm

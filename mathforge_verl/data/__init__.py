@@ -1,0 +1,1 @@
+"""Problems: reading them, and the demo's."""

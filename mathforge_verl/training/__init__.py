@@ -1,0 +1,1 @@
+"""Training. Only `runtime` imports veRL, so that a mistake in the settings is reported at once."""

@@ -1,0 +1,136 @@
+"""Refuses settings that would give a wrong result, hang, or fail only after the model has loaded."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from omegaconf import DictConfig, OmegaConf
+
+from mathforge_verl.algorithms import ESTIMATORS, Groups
+from mathforge_verl.errors import MathforgeError
+from mathforge_verl.training.parts import has_critic, question_weights
+
+_VERL_GROUP_ESTIMATORS = {
+    *("grpo", "grpo_vectorized", "grpo_passk", "gdpo", "gpg", "opo", "rloo", "rloo_vectorized"),
+    *("reinforce_plus_plus_baseline", "optimal_token_baseline", "tir_optimal_token_baseline"),
+}
+
+_LEAST = {
+    "seed": 0,
+    "hold_out": 1,
+    "data.train_batch_size": 1,
+    "data.max_prompt_length": 1,
+    "data.max_response_length": 1,
+    "actor_rollout_ref.rollout.n": 1,
+    "actor_rollout_ref.actor.ppo_mini_batch_size": 1,
+    "actor_rollout_ref.rollout.agent.num_workers": 1,
+    "reward.num_workers": 1,
+    "trainer.n_gpus_per_node": 1,
+    "trainer.nnodes": 1,
+    "trainer.total_epochs": 1,
+}
+
+# For each key, the values that work and why no other does.
+_SUPPORTED: dict[str, tuple[tuple[Any, ...], str]] = {
+    "fast_step": ((True, False), "it is true or false"),
+    "method.valid_mean": ((True, False), "it is true or false"),
+    "grading.last_number": ((True, False), "it is true or false"),
+    "trainer.use_v1": ((True,), "mathforge runs veRL's V1 trainer"),
+    "trainer.v1.trainer_mode": (("sync",), "a curriculum needs each step's accuracy before it draws the next batch"),
+    "trainer.v1.sampler.custom_sampler.path": ((None,), "mathforge brings its own replay buffer"),
+    "trainer.v1.sampler.sync_refill_failed_groups": ((False,), "a failed rollout ends the run with its cause"),
+    "actor_rollout_ref.rollout.agent.agent_loop_manager_class": ((None,), "mathforge brings its own manager"),
+    "actor_rollout_ref.rollout.full_determinism": ((False,), "it gives a group one seed. Use seed= instead"),
+    "actor_rollout_ref.actor.strategy": (("fsdp", "fsdp2"), "mathforge trains on FSDP"),
+    "algorithm.filter_groups.enable": (
+        (False, None),
+        "veRL's resampling has no cap and hides groups from a curriculum",
+    ),
+    "data.gen_batch_size": ((None,), "the curriculum draws data.train_batch_size questions a step"),
+    "reward.reward_model.enable": ((False,), "a reward model gives no accuracy"),
+    "distillation.enabled": ((False,), "mathforge trains on rewards"),
+    "custom_reward_function.path": ((None,), "veRL would ignore it. Use reward.custom_reward_function.path"),
+}
+
+_SUPPORTED_BY_TORCH_ROLLOUT: dict[str, tuple[tuple[Any, ...], str]] = {
+    "actor_rollout_ref.model.lora_rank": ((0,), "the PyTorch rollout does not load LoRA adapters"),
+    "actor_rollout_ref.model.lora_adapter_path": ((None,), "the PyTorch rollout does not load LoRA adapters"),
+    "actor_rollout_ref.rollout.tensor_model_parallel_size": (
+        (1,),
+        "the PyTorch rollout has a whole model on each rank",
+    ),
+}
+
+
+def check_settings(config: DictConfig) -> None:
+    _check_values(config)
+    _check_paths(config)
+    _check_method(config)
+    _check_batch_sizes(config)
+
+
+def _check_values(config: DictConfig) -> None:
+    for key, least in (_LEAST if config.steps is None else {"steps": 1, **_LEAST}).items():
+        value = OmegaConf.select(config, key)
+        if type(value) is not int or value < least:
+            raise MathforgeError(f"{key} must be a whole number of at least {least}, not {value!r}.")
+    torch_rollout = config.actor_rollout_ref.rollout.name == "torch"
+    for key, (values, why) in (_SUPPORTED | (_SUPPORTED_BY_TORCH_ROLLOUT if torch_rollout else {})).items():
+        if (value := OmegaConf.select(config, key)) not in values:
+            raise MathforgeError(f"{key}={value} is not supported: {why}.")
+    if config.trainer.device == "cpu" and not (torch_rollout and config.actor_rollout_ref.actor.strategy == "fsdp2"):
+        raise MathforgeError(
+            "A CPU run needs hardware=cpu, with its actor_rollout_ref.rollout.name=torch and "
+            "actor_rollout_ref.actor.strategy=fsdp2."
+        )
+    temperature = config.actor_rollout_ref.rollout.temperature
+    if not isinstance(temperature, int | float) or temperature <= 0:
+        raise MathforgeError(f"actor_rollout_ref.rollout.temperature must be above 0 to train, not {temperature!r}.")
+
+
+def _check_paths(config: DictConfig) -> None:
+    if not config.model_path:
+        raise MathforgeError("Name a model with model_path=FOLDER_OR_HUB_ID, or try recipe=demo.")
+    model = str(config.actor_rollout_ref.model.path)
+    if model.startswith(("/", ".", "~")) and not Path(model).is_dir():
+        raise MathforgeError(f"There is no model folder at {model}.")
+    if not config.data.train_files:
+        raise MathforgeError("Name the training data with data.train_files=FILE, or try recipe=demo.")
+    reward = config.reward.custom_reward_function.path
+    if not reward.startswith("pkg://") and not Path(reward.removeprefix("file://")).is_file():
+        raise MathforgeError(f"There is no reward function file at {reward}.")
+
+
+def _check_method(config: DictConfig) -> None:
+    method, estimator = config.method, config.algorithm.adv_estimator
+    name = f"{estimator}" if method.name == "verl" else f"method={method.name}"
+    needs_valid_groups = method.valid_mean or method.question_weight.name != "equal"
+    compares_responses = needs_valid_groups or estimator in {*ESTIMATORS, *_VERL_GROUP_ESTIMATORS}
+    if compares_responses and config.actor_rollout_ref.rollout.n < 2:
+        raise MathforgeError(
+            f"{name} compares the responses to a question, so actor_rollout_ref.rollout.n must be at least 2. "
+            "For one response a question, use method=ppo or method=reinforce_pp."
+        )
+    if needs_valid_groups and config.algorithm.use_kl_in_reward:
+        raise MathforgeError(
+            f"{name} cannot have algorithm.use_kl_in_reward=true, which makes every group valid. "
+            "Use actor_rollout_ref.actor.use_kl_loss=true instead."
+        )
+    if estimator == "gae" and not has_critic(config):
+        raise MathforgeError(f"{name} needs a critic, but critic.enable is false.")
+    question_weights(config, Groups(np.zeros(2), [0, 1]))  # A bad option fails here and not in the first step.
+
+
+def _check_batch_sizes(config: DictConfig) -> None:
+    sections = {"actor_rollout_ref.actor": config.actor_rollout_ref.actor}
+    if has_critic(config):
+        sections["critic"] = config.critic
+    for name, section in sections.items():
+        ranks = config.trainer.n_gpus_per_node * config.trainer.nnodes // section.ulysses_sequence_parallel_size
+        micro_batch = 1 if section.use_dynamic_bsz else section.ppo_micro_batch_size_per_gpu or 1
+        responses = section.ppo_mini_batch_size * config.actor_rollout_ref.rollout.n
+        if not ranks or responses % (ranks * micro_batch):
+            raise MathforgeError(
+                f"An update's {responses} responses ({name}.ppo_mini_batch_size × rollout.n) do not divide among "
+                f"{ranks} data-parallel rank(s) in micro-batches of {micro_batch}."
+            )

@@ -1,0 +1,1 @@
+"""veRL on CPU ranks. Active only under VERL_PLATFORM=cpu."""

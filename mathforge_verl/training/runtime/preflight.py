@@ -1,0 +1,72 @@
+"""The checks that need veRL, torch or the tokenizer. They run before Ray starts and load no weights."""
+
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+from omegaconf import DictConfig
+from verl.trainer.ppo.core_algos import ADV_ESTIMATOR_REGISTRY, POLICY_LOSS_REGISTRY
+from verl.trainer.ppo.reward import get_custom_reward_fn
+from verl.trainer.ppo.utils import need_reference_policy
+from verl.utils.config import omega_conf_to_dataclass, validate_config
+from verl.utils.device import auto_set_device, get_device_name
+from verl.workers.config import HFModelConfig
+
+from mathforge_verl.errors import MathforgeError
+from mathforge_verl.training.parts import has_critic
+
+
+def check_hardware(config: DictConfig, embedded: bool) -> None:
+    auto_set_device(config)
+    if not embedded or get_device_name() != "cuda":
+        return
+    found, wanted = torch.cuda.device_count(), config.trainer.n_gpus_per_node
+    if not found:
+        raise MathforgeError(
+            "No GPU was found. Add hardware=cpu to train on the CPU, or name a cluster in RAY_ADDRESS."
+        )
+    if found < wanted:
+        raise MathforgeError(f"trainer.n_gpus_per_node is {wanted}, but this machine has {found} GPU(s).")
+    rollout = config.actor_rollout_ref.rollout.name
+    if rollout in ("vllm", "sglang") and not find_spec(rollout):
+        raise MathforgeError(f"The {rollout} rollout is not installed. Install 'verl[{rollout}]==0.9.1'.")
+
+
+def load_model_config(config: DictConfig) -> HFModelConfig:
+    """Has veRL check its own settings, and returns the model's tokenizer and config."""
+    try:
+        validate_config(config, need_reference_policy(config), has_critic(config))
+        omega_conf_to_dataclass(config.actor_rollout_ref.rollout)
+    except Exception as error:
+        raise MathforgeError(f"veRL rejects the settings: {error.__cause__ or error}") from error
+    try:
+        model = omega_conf_to_dataclass(config.actor_rollout_ref.model)
+    except Exception as error:
+        raise MathforgeError(f"Cannot load the model {config.model_path}: {error.__cause__ or error}") from error
+    # After the model's settings: their external_lib may register more names.
+    _check_registered("algorithm.adv_estimator", config.algorithm.adv_estimator, ADV_ESTIMATOR_REGISTRY)
+    _check_registered("policy loss", config.actor_rollout_ref.actor.policy_loss.loss_mode, POLICY_LOSS_REGISTRY)
+    try:
+        get_custom_reward_fn(config)
+    except Exception as error:
+        raise MathforgeError(f"Cannot load the reward function: {error.__cause__ or error}") from error
+    return model
+
+
+def _check_registered(kind: str, name: str, registry: dict[str, Any]) -> None:
+    if name not in registry:
+        raise MathforgeError(f"Unknown {kind} '{name}'. Choose from: {', '.join(sorted(registry))}.")
+
+
+def check_lengths(config: DictConfig, model: HFModelConfig, longest: int) -> None:
+    """`longest` is the longest prompt plus the response limit."""
+    limits = {"the model's context": getattr(model.hf_config.get_text_config(), "max_position_embeddings", None)}
+    actor = config.actor_rollout_ref.actor
+    if actor.use_dynamic_bsz:
+        budget = actor.ppo_max_token_len_per_gpu * actor.ulysses_sequence_parallel_size
+        limits["actor_rollout_ref.actor.ppo_max_token_len_per_gpu"] = budget
+    for name, limit in limits.items():
+        if limit and longest > limit:
+            raise MathforgeError(
+                f"The longest prompt plus data.max_response_length makes {longest} tokens, more than {name} ({limit})."
+            )
