@@ -5,11 +5,11 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from mathforge_verl.cli import train
+from mathforge_verl.cli import grade, train
 from mathforge_verl.errors import MathforgeError
 
 # Each module has `add_parser(commands)`, and imports anything slow only when it runs.
-COMMANDS = (train,)
+COMMANDS = (train, grade)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -13,9 +13,9 @@ _Point = dict[sympy.Symbol, sympy.Rational]
 
 _DIGITS = 40
 # Small and large, on both sides of zero, so that few domains and few corners are missed.
-_RANGES = [(0, 1), (2, 9), (-1, 0), (-9, -2), (1, 2), (10, 40), (-9, 9), (-9, 9)]
-_WHOLE_POINTS = 12
-_STEPPED = (sympy.floor, sympy.ceiling, sympy.factorial, sympy.binomial, sympy.Mod)
+_RANGES = [(0, 1), (2, 9), (-1, 0), (-9, -2), (1, 2), (10, 40), *[(-9, 9)] * 6]
+_LARGE_WHOLE_NUMBERS = (100, 1009, 4999)
+_STEPPED = (sympy.floor, sympy.ceiling, sympy.Mod)
 _UNDEFINED = (sympy.nan, sympy.zoo, sympy.oo, -sympy.oo)
 
 
@@ -26,7 +26,9 @@ class SympyAlgebra:
             return False
         if ours.has(*_UNDEFINED) or theirs.has(*_UNDEFINED):
             return ours == theirs and ours in (sympy.oo, -sympy.oo)
-        return _rounds(gold, ours, is_gold=True) or _rounds(answer, theirs, is_gold=False) or _identical(ours, theirs)
+        if _rounds(gold, ours, is_gold=True) or _rounds(answer, theirs, is_gold=False):
+            return True
+        return _identical(_with_letters_of(theirs, ours), theirs)
 
     def proportional(self, answer: tuple[str, ...], gold: tuple[str, ...], *, keep_sign: bool) -> bool:
         ours, theirs = _left_minus_right(answer), _left_minus_right(gold)
@@ -38,6 +40,15 @@ class SympyAlgebra:
             return False
         factor = our_value / their_value
         return (not keep_sign or bool(factor.evalf().is_positive)) and _identical(ours, factor * theirs)
+
+
+def _with_letters_of(gold: sympy.Expr, answer: sympy.Expr) -> sympy.Expr:
+    """The constant of a general solution is `c` or `C`, and its multiple of π is `kπ` or `nπ`, as one likes."""
+    ours, theirs = answer.free_symbols - gold.free_symbols, gold.free_symbols - answer.free_symbols
+    names = {symbol.name for symbol in ours | theirs}
+    if len(ours) == len(theirs) == 1 and (names == {"c", "C"} or (names == {"k", "n"} and gold.has(sympy.pi))):
+        return answer.xreplace({ours.pop(): theirs.pop()})
+    return answer
 
 
 def _left_minus_right(sides: tuple[str, ...]) -> sympy.Expr | None:
@@ -66,29 +77,37 @@ def _identical(ours: sympy.Expr, theirs: sympy.Expr) -> bool:
     points = list(_points(ours, theirs))
     agreed = False
     for point in points:
-        if _value(ours, point).is_real and _value(theirs, point).is_real:
+        defined = [_is_defined(ours, point), _is_defined(theirs, point)]
+        if all(defined):
             if not _vanishes(difference, point):
                 return False
             agreed = True
+        elif any(defined) and difference.has(sympy.Abs):  # The bars in `\ln|x|` are there for the domain.
+            return False
     return agreed or all(_vanishes(difference, point) for point in points[:2])
+
+
+def _is_defined(expression: sympy.Expr, point: _Point) -> bool:
+    """`\\sqrt{x}\\sqrt{y}` is not defined for negative x and y, though its value is real."""
+    roots = [power for power in expression.atoms(sympy.Pow) if not power.exp.is_Integer]
+    return all(_value(part, point).is_real for part in (*roots, *expression.atoms(sympy.log), expression))
 
 
 def _points(*expressions: sympy.Expr) -> Iterator[_Point]:
     generator = random.Random(0)
-    symbols = sorted({symbol for expression in expressions for symbol in expression.free_symbols}, key=str)
-    counts = any(
-        expression.has(*_STEPPED) or any(power.base.is_negative for power in expression.atoms(sympy.Pow))
-        for expression in expressions
-    )
-    for index in range(_WHOLE_POINTS if counts else len(_RANGES)):
+    both = sympy.Tuple(*expressions)
+    symbols = sorted(both.free_symbols, key=str)
+    whole_numbers = []
+    if both.has(*_STEPPED, sympy.factorial, sympy.binomial) or any(p.base.is_negative for p in both.atoms(sympy.Pow)):
+        whole_numbers = [*range(2, 14), *(_LARGE_WHOLE_NUMBERS if both.has(*_STEPPED) else ())]
+    for index in range(len(whole_numbers) or len(_RANGES)):
         low, high = _RANGES[index % len(_RANGES)]
         point = {}
-        for position, symbol in enumerate(symbols):
+        for symbol in symbols:
             # Beside a floor, a factorial or `(-1)^n`, letters other than these stand for whole numbers.
-            if counts and symbol.name not in ("x", "y", "z", "t"):
-                point[symbol] = sympy.Integer(
-                    generator.randint(2, 20) if position else index + 2 + 7 * (len(symbols) > 1)
-                )
+            if whole_numbers and symbol.name not in ("x", "y", "z", "t"):
+                offset = generator.randrange(12) if len(symbols) > 1 else 0
+                point[symbol] = sympy.Integer(whole_numbers[index] + offset)
             else:
                 point[symbol] = sympy.Rational(generator.randint(low * 997 + 1, high * 997 - 1), 997)
         yield point

@@ -5,7 +5,6 @@ if it stopped, in a worker.
 """
 
 import re
-from collections.abc import Iterable
 from typing import Protocol
 
 from mathforge_verl.grading.numerals import read_numeral, same_numeral
@@ -155,8 +154,10 @@ class Comparison:
             return False
         if answer.minutes is not None and gold.minutes is not None:
             return answer.text == gold.text or answer.minutes == gold.minutes
-        if answer.phrase or gold.phrase:
+        if (answer.is_phrase and gold.letters) or (gold.is_phrase and answer.letters):
             return answer.letters == gold.letters
+        if _is_prose(answer.text) or _is_prose(gold.text):
+            return answer.text.casefold() == gold.text.casefold()
         if self._same_value(answer.text, gold.text):
             return True
         if answer.sign == gold.sign:
@@ -180,7 +181,7 @@ class Comparison:
 
 
 def _members(collection: Collection) -> tuple[Node, ...]:
-    """`(a, b) = (1, 2)` is not split, but `x = 1, 2` names both of its values."""
+    """Repeats count in a list, such as one of roots, but not in a set."""
     return tuple(dict.fromkeys(collection.items)) if collection.is_set else collection.items
 
 
@@ -188,7 +189,7 @@ def _coordinates(node: Node) -> tuple[Node, ...] | None:
     """The entries of a point or vector, however it is written."""
     match node:
         case Sequence(brackets="()"):
-            return None if any(item in map(Scalar, _INFINITIES) for item in node.items) else node.items
+            return None if any(Scalar(end) in node.items for end in _INFINITIES) else node.items
         case Sequence(brackets="[]") if len(node.items) > 2:
             return node.items
         case Matrix() if node.columns in (1, len(node.items)):
@@ -211,7 +212,7 @@ def _is_region(node: Node) -> bool:
 def _may_name_one_thing(answer: str, gold: str) -> bool:
     """`y` may stand for `f(x)` and `M` for "maximum", but `y` is not `x`."""
 
-    def kind(name: str) -> Iterable[bool]:
+    def kind(name: str) -> list[bool]:
         return ['"' in name, "(" in name, "," in name]
 
     def plain(name: str) -> str:
@@ -223,6 +224,10 @@ def _may_name_one_thing(answer: str, gold: str) -> bool:
 def _rename(text: str, old: str, new: str) -> str:
     swap = {old: new, new: old}
     return re.sub(r"\\[a-zA-Z]+|[a-z]", lambda match: swap.get(match[0], match[0]), text)
+
+
+def _is_prose(text: str) -> bool:
+    return bool(re.search(r'"\w\w', text))
 
 
 def _has_variable(text: str) -> bool:

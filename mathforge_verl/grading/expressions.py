@@ -9,6 +9,7 @@ import sympy
 from antlr4 import PredictionMode, Token
 from latex2sympy2_extended.latex2sympy2 import ConversionConfig, _Latex2Sympy
 
+from mathforge_verl.grading.brackets import group_end
 from mathforge_verl.grading.numerals import MIXED_NUMBER, read_numeral
 
 # Larger powers and factorials stay unevaluated, so that they equal only themselves.
@@ -18,28 +19,40 @@ LARGEST_FACTORIAL = 10_000
 _SUBSCRIPT = r"_\{(?:[^{}]|\{[^{}]*\})*\}"
 _GREEK = r"alpha|beta|[gG]amma|[dD]elta|epsilon|zeta|eta|theta|kappa|lambda|mu|nu|xi|rho|sigma|tau|phi|psi|[oO]mega"
 _TOKEN = re.compile(
-    rf"""(?P<scientific>(?<![\d.])\d+(?:\.\d+)?[eE][-+]?\d+(?=$|[)}}]))
+    rf"""(?P<scientific>(?<![\d.])(?!\d+e[-+]\d\b)\d+(?:\.\d+)?[eE][-+]?\d+(?=$|[)}}]))
     | (?P<angle>(?:\d+(?:\.\d+)?|\([^()]*\))°)
     | (?P<keep>\\(?:begin|end)\{{[a-z]+\}}|\\(?:sum|prod|lim){_SUBSCRIPT}|[fgh](?=\())
-    | (?P<name>(?:\\(?:dot|ddot|bar|hat|vec|tilde|overline)\{{[^{{}}]+\}}|\\(?:{_GREEK}|ell|hbar)(?![a-zA-Z])|[a-zA-Z])
-        '*(?:{_SUBSCRIPT})?)
+    | (?P<name>(?:\\(?:dot|ddot|bar|hat|vec|tilde|overline)\{{[^{{}}]+\}}|\\(?:{_GREEK}|pi|ell|hbar)(?![a-zA-Z])
+        |[a-zA-Z](?:\d+(?![.\d]))?)'*(?:{_SUBSCRIPT})?)
     | \\[a-zA-Z]+""",
     re.X,
 )
-_CONSTANTS = {"e": sympy.E, "i": sympy.I}
+_FUNCTION = re.compile(
+    r"\\(?:(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|ln|log|exp)(?![a-zA-Z])(?:[_^]\{(?:[^{}]|\{[^{}]*\})*\})* ?"
+)
+_FACTOR = re.compile(rf"\|[^|]+\||[\w.°!^ ]|\{{|\\(?:frac|sqrt(?:\[\d\])?|pi(?:/\d+)?|{_GREEK})(?![a-zA-Z])", re.A)
+_CONSTANTS = {"e": sympy.E, "i": sympy.I, r"\pi": sympy.pi}
 
 
 class _Parser(_Latex2Sympy):
     """The library's parser, for one expression at a time and without its guesses."""
 
     def parse(self, latex_str: str) -> Any:
-        # The start rule tries sets and relations first, at many times the cost.
+        # ANTLR's usual two stages: the fast mode reads nearly everything, and the full mode the rest.
+        try:
+            tree = self._tree(latex_str, PredictionMode.SLL)
+        except Exception:
+            tree = self._tree(latex_str, PredictionMode.LL)
+        return self.convert_expr(tree)
+
+    def _tree(self, latex_str: str, mode: PredictionMode) -> Any:
         parser = self.create_parser(latex_str)
-        parser._interp.predictionMode = PredictionMode.SLL
+        parser._interp.predictionMode = mode
+        # The start rule tries sets and relations first, at many times the cost.
         tree = parser.expr()
         if parser.getCurrentToken().type != Token.EOF:
             raise ValueError(f"Not one expression: {latex_str}")
-        return self.convert_expr(tree)
+        return tree
 
     def parse_number(self, text: str) -> sympy.Rational:
         # The library hands the text to sympify, and gets a float.
@@ -67,7 +80,7 @@ def read_expression(text: str) -> sympy.Expr | None:
     if '"' in text or re.search(r"\d_|\d \d+(?![\d/])|\\dots|\.\.", text):
         return None
     try:
-        parsed = _Parser(config=ConversionConfig(lowercase_symbols=False)).parse(_for_parser(text))
+        parsed = _Parser(config=ConversionConfig(lowercase_symbols=False)).parse(_for_parser(_bracket_calls(text)))
     except MemoryError:
         raise
     except Exception:  # The library raises nothing more specific.
@@ -93,6 +106,23 @@ def _for_parser(text: str) -> str:
         return match[0]
 
     return _TOKEN.sub(token, MIXED_NUMBER.sub(mixed_number, text))
+
+
+def _bracket_calls(text: str) -> str:
+    r"""The parser would read `\cot t \cdot \ln t` as the cotangent of the whole product."""
+    for function in reversed(list(_FUNCTION.finditer(text))):
+        end = start = function.end()
+        if text.startswith(("(", "{", "["), start):
+            end = group_end(text, start) or start
+            # `\ln(x+1)^2` is left to the parser.
+            if text.startswith("^", end):
+                continue
+        else:
+            while factor := _FACTOR.match(text, end):
+                end = (group_end(text, factor.end() - 1) if factor[0].endswith("{") else None) or factor.end()
+        if end > start:
+            text = f"{text[: function.start()]}({function[0]}({text[start:end]})){text[end:]}"
+    return text
 
 
 def _evaluate(node: sympy.Expr) -> sympy.Expr:

@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from mathforge_verl.grading.vocabulary import QUALIFIERS
+
 _THINK_TAG = re.compile(r"(</?think>)")
 
 _BOX = re.compile(r"\\(?:boxed|fbox)(?![a-zA-Z])\s*(?:\{|(?P<bare>-?\d+(?:\.\d+)?|[A-Za-z](?=[$\\])))")
@@ -13,16 +15,23 @@ _FULL_STOP = re.compile(r"(?<!\bi\.e)(?<!\be\.g)(?<!\\right)(?<!\bRs)(?<!\\)[.!?
 _ONLY_JOINS = re.compile(r"[\W_]*(?:(?:and|or|text|q?quad)[\W_]+)*")
 
 _ANNOUNCEMENT = re.compile(
-    r"answer(?:[*_]{0,2} (?:is|would be|will be|should be)\b|s are\b|s?[*_ ]{0,3}[:：]|[* ]{0,3}(?=\n))|####", re.I
+    r"""answer(?: [*_]{0,2}(?:\ to\ (?:the|this|your)\ \w+)?\ (?:is|would\ be|will\ be|should\ be)\b
+                | s\ are\b
+                | s?[*_ ]{0,3}[:：]
+                | [* ]{0,3}(?=\n) )
+    | <answer> | \#\#\#\#""",
+    re.I | re.X,
 )
 _LEAD_IN = re.compile(r"[\s:*]*(?:\}\s*)?")
 _DISPLAY = re.compile(r"\\\[.{0,1000}?\\\]|\$\$.{0,1000}?\$\$", re.S)
 _END_OF_ANSWER = re.compile(
-    r"\n|<\||</|(?<!\bRs)(?<!\\right)\.(?=[*$]{0,2}\s)|。|[ (](?:because|since|which|as|so|i\.e)\b|(?<=\d)! [A-Z]"
+    r"\n|<\||</|(?<!\bRs)(?<!\\right)\.(?=[*$]{0,2}\s)|。|[ (](?:because|since|which|as|so|i\.e)\b"
 )
+# Outside math mode, a number and "!" is more often cheer than a factorial.
+_EXCLAIMED = re.compile(r"(-?[\d.,]+)!(?: [A-Z].*)?")
 _REMARK = re.compile(r"(?:indeed |not |in)?(?:correct|right|wrong|valid|consistent|reasonable|verified)\b", re.I)
 _HEADING = re.compile(r"[A-Za-z]{2}|\d+[.):] +\**[A-Za-z]")
-_PROSE_START = re.compile(r"[A-Za-z']+ [A-Za-z]{2}")
+_PROSE_START = re.compile(rf"(?!(?:at|less|more|{'|'.join(sorted(QUALIFIERS))}) )[A-Za-z']+ [A-Za-z]{{2}}")
 
 _NUMBER = re.compile(
     r"""(?:(?<![\w)\]}])[-−]\\?\$?)?
@@ -57,8 +66,12 @@ def find_answers(response: str, *, last_number: bool, truncated: bool, thinking_
         return boxed
     announced = _announced(text, truncated)
     if last_number and not truncated and (announced is None or _PROSE_START.match(announced)):
-        return _NUMBER.findall(text)[-1:] or ([announced] if announced else [])
+        announced = _last_number(text) or announced
     return [announced] if announced else []
+
+
+def _last_number(text: str) -> str | None:
+    return next((numbers[-1] for line in reversed(text.splitlines()) if (numbers := _NUMBER.findall(line))), None)
 
 
 def _without_thinking(response: str, thinking: bool) -> str:
@@ -87,7 +100,7 @@ def _boxed(text: str) -> list[str] | None:
     if not boxes:
         return None
     first = len(boxes) - 1
-    while first > 0 and _within_one_sentence(text[boxes[first - 1].end : boxes[first].start]):
+    while first > 0 and _within_one_sentence(text, boxes[first - 1], boxes[first]):
         first -= 1
     return list(dict.fromkeys(text[box.content].strip() for box in boxes[first:]))
 
@@ -109,11 +122,14 @@ def _scan_boxes(text: str) -> tuple[list[_Box], int | None]:
     return boxes, next((token.end() for token in reversed(opened) if token[0] != "{"), None)
 
 
-def _within_one_sentence(gap: str) -> bool:
+def _within_one_sentence(text: str, earlier: _Box, later: _Box) -> bool:
+    gap = text[earlier.end : later.start]
     if _FULL_STOP.search(gap):
         return False
     if _ONLY_JOINS.fullmatch(gap + " ") and any(join in gap for join in (",", "and", "or")):
         return True
+    if text[earlier.content].endswith("."):
+        return False
     # A line break around displayed math ends a sentence only if a capital follows.
     first, *after_edges = (piece.strip() for piece in _DISPLAY_EDGE.split(gap))
     if not after_edges:
@@ -122,6 +138,8 @@ def _within_one_sentence(gap: str) -> bool:
 
 
 def _announced(text: str, truncated: bool) -> str | None:
+    if "answer" not in text.lower() and "####" not in text:  # Many times faster than the pattern.
+        return None
     cut_off = ""
     limit = len(text)
     for marker in reversed(list(_ANNOUNCEMENT.finditer(text))):
@@ -133,6 +151,8 @@ def _announced(text: str, truncated: bool) -> str | None:
         stop = _END_OF_ANSWER.search(rest)
         end = display.end() if display else stop.start() if stop else len(rest)
         answer = rest[:end].replace("**", "").strip().rstrip(".,")
+        if exclaimed := _EXCLAIMED.fullmatch(answer):
+            answer = exclaimed[1]
         if truncated and runs_to_the_end and not display and (not stop or rest.startswith(("\\[", "$$"))):
             cut_off = answer
         elif answer and not _REMARK.match(answer) and _announces(marker, answer, rest[end:]):

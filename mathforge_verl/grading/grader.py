@@ -1,6 +1,5 @@
 """Finds the answer, settles it in this process where that is exact, and asks a worker otherwise."""
 
-import math
 from functools import lru_cache
 from numbers import Real
 
@@ -51,7 +50,7 @@ def grade(
 def _gold_text(gold: object) -> str:
     if isinstance(gold, str):
         return gold
-    if gold is None or (isinstance(gold, float) and math.isnan(gold)):
+    if gold is None or (isinstance(gold, Real) and gold != gold):  # A missing value in a table is None or NaN.
         return ""
     if isinstance(gold, Real):
         return str(gold)

@@ -30,7 +30,8 @@ class Numeral:
         digits = GOLD_DIGITS if is_gold else ANSWER_DIGITS
         if abs(self.value) < self.last_place * 10 ** (digits - 1) or self.last_place > Fraction(1, 10**GOLD_PLACES):
             return Fraction(0)
-        return self.last_place / 2
+        # The last digits of a printed float are noise.
+        return max(self.last_place / 2, abs(self.value) / 10**15)
 
 
 @lru_cache(maxsize=2**14)

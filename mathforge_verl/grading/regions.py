@@ -1,6 +1,7 @@
 """Inequalities, intervals and their unions, as one form: a list of intervals and points."""
 
 import re
+from fractions import Fraction
 from itertools import pairwise
 
 from mathforge_verl.grading.scalars import Scalar, read_scalar
@@ -64,5 +65,5 @@ def _without_points(whole: tuple[Node, ...] | None, points: tuple[Node, ...]) ->
     return tuple(Sequence(ends, brackets[2 * i : 2 * i + 2]) for i, ends in enumerate(pairwise(cuts)))
 
 
-def _plain_value(node: Node) -> object:
-    return node.numeral.value if isinstance(node, Scalar) and node.numeral else 0
+def _plain_value(node: Node) -> Fraction:
+    return node.numeral.value if isinstance(node, Scalar) and node.numeral else Fraction(0)

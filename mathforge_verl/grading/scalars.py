@@ -11,7 +11,8 @@ _WORD = re.compile(r'"([^"]*)"')
 _LEADING_WORDS = re.compile(r'(?:"[^"]{2,}" ?)+(?=[-\d\\(.])')
 # Begins with a word or a sign, then runs over compound units such as `"kg"\cdot"m"/s^{2}`.
 _TRAILING_UNIT = re.compile(
-    r'(?<=[\w})\]!.]) ?(?:[%°][CF]?|(?:\\mu ?)?\(?"[^"]*"|\\Omega|\\AA)(?:"[^"]*"|/[a-z]\b|[ /.()-]|\\cdot|\^\{-?\d\})*$'
+    r'(?<=[\w})\]!.]) ?(?:[%°][CF]?|(?:\\mu ?)?\(?"[^"]*"|\\Omega|\\AA)'
+    r'(?:"[^"]*"|/[a-z]\b|[ /.()-]|\\cdot|\^\{-?\d\})*$'
 )
 _BASE = re.compile(r"\(?([0-9][0-9A-Z.]*|[A-F][0-9A-F]+)\)?_\{(?:\(?(\d+)\)?|\"(\w+)\")\}")
 _MULTIPLIER = re.compile(rf'(?i)(.+?) ?"({"|".join(MULTIPLIERS)})"(.*)')
@@ -41,14 +42,13 @@ class Scalar:
         return 60 * hour + int(clock[2])
 
     @property
-    def phrase(self) -> str | None:
-        """The letters in lower case, if this is words, a name or a choice rather than a product of variables."""
-        if not _ONLY_LETTERS.fullmatch(self.text) or not re.search(r'["(]|[^\W\d_]{3}|[A-Z]{2}', self.text):
-            return None
-        return self.letters
+    def is_phrase(self) -> bool:
+        """Whether this is words, a name or a choice, rather than a product of variables."""
+        return bool(self.letters and re.search(r'["(]|[^\W\d_]{3}|[A-Z]{2}', self.text))
 
     @property
     def letters(self) -> str | None:
+        """In lower case and without filler words, if there is nothing else."""
         if not _ONLY_LETTERS.fullmatch(self.text):
             return None
         words = re.findall(r"[^\W\d_]+", self.text.casefold())
@@ -71,7 +71,7 @@ def read_scalar(text: str) -> Scalar:
         "°" in around and re.search(r"°|\\(?:sin|cos|tan|cot|sec|csc)", value)
     ):
         return Scalar(text)
-    if base := _BASE.fullmatch(value):
+    if base := _BASE.fullmatch(re.sub(r' ?"([A-F]+)" ?', r"\1", value)):
         value = base[1]
         words.add(f"base {base[2] or NUMBER_WORDS.get(base[3], base[3])}")
     sign = next((sign for sign in "%°" if sign in around), "")

@@ -66,6 +66,7 @@ _SYNONYMS = {
     **dict.fromkeys(["left", "right", "middle"], ""),
     **{size + side: "" for size in ("big", "Big", "bigg", "Bigg") for side in ("", "l", "r")},
     **dict.fromkeys(["degree", "textdegree"], r"^\circ"),
+    "textcirc": r"\circ",
     "neq": r"\ne",
     "lt": "<",
     "gt": ">",
@@ -92,6 +93,10 @@ _LAYOUT = _rules(
     ),
     (r"(?<!\\)\\\\(?=d?frac|sqrt|pi|left|right|infty|text|big)(?!.*\\end)", r"\\"),
     (r"(?<=\d)(?:\{,\} ?|,\\! ?|\\,)(?=\d{3}(?!\d))", ""),
+    # No item of a list begins with a zero, so these commas group digits.
+    (r"(?<![\d.])[1-9]\d{0,2}(?:,\d{3})*,0\d\d(?:,\d{3})*(?!\d)", lambda m: m[0].replace(",", "")),
+    (r"\\q?quad\s*(?=[a-zA-Z](?:_\{?\w\}?)? ?=)", ","),
+    (r"(?<=\d) ?x ?(?=10\^)", r"\\cdot "),
     (r"\\\\(?:\[\d[\d.]*[a-z]{2}\])?", r" \\newline "),
     (r"\\(?:left|right)\.|\\hspace\{[^{}]*\}|\\[ ,;:!()\[\]$]|\\$|[$~]", " "),
     (r"\\([a-zA-Z]+)", lambda m: _SYNONYMS.get(m[1], m[0])),
@@ -100,6 +105,7 @@ _LAYOUT = _rules(
     (r"(?i)(?<![a-z\\])([ap])\.m\b\.?", lambda m: rf"\text{{{m[1].lower()}m}}"),
     (r"\^ ?(?:\{ ?\\circ ?\}|\\circ|\{?\\text\{o\}\}?)", "°"),
     (r"\\%", "%"),
+    (r"(?<=\d)e(?= [-+])", r"\\cdot e"),
     (r"\s+", " "),
 )
 
@@ -111,12 +117,13 @@ _LETTERS = re.compile(
     r'\\(?:begin|end|mathbb) ?\{\w+\}|\\[a-zA-Z]+|"[^"]*"|(?P<run>[a-zA-Z]+(?:\'[a-z]+)?|[^\x00-\u2fff]+)'
 )
 _WORD_SHAPE = re.compile(r"(?=[a-z]*[aeiou])(?!abc)[a-z']{4,}|[^\x00-\x7f]+", re.I)
+_SHORT_NOUN = re.compile(r"\d(?:st|nd|rd|th)? ([A-Za-z][aeiou][a-z]) *$")
 
 _NOTATION = _rules(
     (r"(?<=\d) ?(?:\"(?:st|nd|rd|th)\"|\^ ?\{? ?\"?(?:st|nd|rd|th)\"? ?\}?)|(?<=\d)(?:st|nd|rd|th)\b", ""),
     (r'(?i)"percent"|"per" "cent"', "%"),
     (r'(?i)"deg(?:rees?)?"', "°"),
-    (r'(?i)"infinity"|(?<!\\)\binf\b', r"\\infty "),
+    (r'(?i)"infinity"|"infinitely" "many"|(?<!\\)\binf\b', r"\\infty "),
     (r'(?i)(?:"all" )?"real" "numbers"|"all" "reals"|\\mathbb ?(?:R|\{R\})', r"(-\\infty,\\infty)"),
     (r'(?i)"no" (?:"real" )?"(?:solution|root)s?"|(?:"the" )?"empty" "set"|\\emptyset', r"\\{\\}"),
     (r'"Rs" ?\.?', ""),
@@ -172,7 +179,7 @@ def _unwrap(text: str) -> str:
 
 def _quote_bare_words(text: str) -> str:
     runs = [match["run"] for match in _LETTERS.finditer(text) if match["run"] and match["run"] not in COMMANDS]
-    is_prose = any(_WORD_SHAPE.fullmatch(run) for run in runs)
+    is_prose = any(map(_WORD_SHAPE.fullmatch, runs)) or bool(set(_SHORT_NOUN.findall(text)) - COMMANDS)
     return _quote(text, lambda run: run in SHORT_WORDS or (is_prose and (len(run) > 1 or not run.isascii())))
 
 

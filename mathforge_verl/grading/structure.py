@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from mathforge_verl.grading.brackets import deepest_nesting, enclosed, split, split_keeping
+from mathforge_verl.grading.numerals import read_numeral
 from mathforge_verl.grading.scalars import Scalar, read_scalar
 from mathforge_verl.grading.spelling import respell
 
@@ -27,7 +28,7 @@ class Sequence:
 
 @dataclass(frozen=True)
 class Matrix:
-    items: tuple["Node", ...]
+    items: tuple[Scalar, ...]
     columns: int
 
 
@@ -76,11 +77,14 @@ _RELATION = r"[=<>]|\\(?:le|ge|ne|in|approx)(?![a-zA-Z])"
 _TURNED = {">": "<", r"\ge": r"\le"}
 _GROUPED_DIGITS = re.compile(r"(?<![\d.])(?<!\d,)[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
 # Says only what kind of number a letter stands for: `, k \in \mathbb{Z}`, "for all real x".
+_NUMBER_SET = r"\\in ?(?:\\mathbb ?\{?[NZQRC]\}?|[NZQR]|\(-\\infty,\\infty\))(?:[_^]\{[>+*0]+\})?"
 _ROUTINE_CONDITION = re.compile(
-    r'(?<=.)(?:,?\(?(?:"(?:for|where)"|\\forall)(?:"[^"]*"|[a-zA-Z ,]|\\in(?:\\mathbb\{\w\}|\(-\\infty,\\infty\)))+\)?'
-    r"|[,(][a-z]\\in(?:\\mathbb\{[ZN]\}| ?[ZN]|\(-\\infty,\\infty\))\)?)$"
+    rf'(?<=.)(?:,? ?\(?(?:"(?:for|where)"|\\forall)'
+    rf'(?:"(?!and"|or")[^"]*"|{_NUMBER_SET}|[a-zA-Z ]|,(?=[a-z]))+'
+    rf'|[,(][a-z]{_NUMBER_SET})\)?(?=$|[,;]|"(?:and|or)")'
 )
 _RESTRICTION = re.compile(r'"(?:odd|even|prime|not|except|negative)"')
+_CONDITION_WORD = re.compile(r'"(?:for|if|when|where|with|at|on|unless)"|[|:(][a-z]$')
 _CHOICE = re.compile(r'\("?([A-E])"?\) ?(?=[-\d"\\])(.+)|"?([A-E])"?(?:\)|\.(?!\d*$)) ?(.+)')
 _LABEL = re.compile(r'((?:"[^"]{2,}" ?)+\d?):(.+)|((?:"[^"]{2,}" ?)+)"(?:is|are)" ?(.+)')
 _NAME = re.compile(
@@ -88,24 +92,22 @@ _NAME = re.compile(
     (?:\([^()]*\))?\|?""",
     re.X,
 )
+_MAYBE_EULER = re.compile(r"-?\d+e[-+]\d")
 _PLUS_MINUS = re.compile(r"\\(pm|mp)(?![a-zA-Z]) ?")
 
 
 @lru_cache(maxsize=2**14)
 def readings(text: str) -> tuple[Node, ...]:
-    """Usually one tree; two where, as in `100,200`, commas may group digits or separate items."""
+    """Usually one tree; two where the text is ambiguous, as `100,200` and `2e-1` are."""
     text = respell(text)
     if deepest_nesting(text) > DEEPEST_NESTING:
         return ()
-    if (condition := _ROUTINE_CONDITION.search(text)) and not _RESTRICTION.search(condition[0]):
-        text = text[: condition.start()].strip()
-    grouped = _GROUPED_DIGITS.findall(text)
-    if not grouped:
+    text = _ROUTINE_CONDITION.sub(lambda match: match[0] if _RESTRICTION.search(match[0]) else "", text)
+    if _MAYBE_EULER.fullmatch(text):
+        return read(text), read(text.replace("e", r"\cdot e"))
+    if not _GROUPED_DIGITS.search(text) or re.search(r"[(\[]|\\\{", text):
         return (read(text),)
-    joined = read(_GROUPED_DIGITS.sub(lambda match: match[0].replace(",", ""), text))
-    if any(",0" in number for number in grouped):
-        return (joined,)
-    return (read(text),) if re.search(r"[(\[]|\\\{", text) else (joined, read(text))
+    return read(_GROUPED_DIGITS.sub(lambda match: match[0].replace(",", ""), text)), read(text)
 
 
 def read(text: str) -> Node:
@@ -114,8 +116,19 @@ def read(text: str) -> Node:
         return Scalar(text)
     pieces = [piece for piece in split(text, _SEPARATOR) if piece]
     if len(pieces) > 1 or (_PLUS_MINUS.search(text) and not text.startswith(r"\{")):
-        return Collection(_read_items(pieces))
+        items = _read_items(pieces)
+        return ('"and"' in text and (_as_chain(items) or _as_chain(items[::-1]))) or Collection(items)
     return _read_item(pieces[0] if pieces else text)
+
+
+def _as_chain(items: tuple[Node, ...]) -> Relation | None:
+    """`1 < x` and `x < 3` are `1 < x < 3`. With the bounds the other way round, "and" is loose talk for a union."""
+    match items:
+        case [Relation((low, middle), ("<" | r"\le" as first,)), Relation((same, high), ("<" | r"\le" as second,))]:
+            lower, upper = read_numeral(low), read_numeral(high)
+            if middle == same and _NAME.fullmatch(middle) and not (lower and upper and lower.value >= upper.value):
+                return Relation((low, middle, high), (first, second))
+    return None
 
 
 def _read_items(pieces: list[str]) -> tuple[Node, ...]:
@@ -154,6 +167,10 @@ def _read_item(text: str) -> Node:
         return Sequence(tuple(map(read_scalar, parts)), "::")
     if (group := enclosed(text)) and (node := _read_group(*group)):
         return node
+    factor, begin, rest = text.partition(r"\begin{matrix}")
+    if factor and begin and isinstance(matrix := _read_item(begin + rest), Matrix):
+        factor = "-1" if factor == "-" else factor.removesuffix(r"\cdot")
+        return Matrix(tuple(Scalar(f"({factor})({cell.text})") for cell in matrix.items), matrix.columns)
     return read_scalar(text)
 
 
@@ -165,7 +182,9 @@ def _read_relation(sides: list[str], signs: list[str]) -> Node:
         sides, signs = sides[:-1], signs[:-1]
     if not signs:
         return _read_item(sides[0])
-    if set(signs) <= {"=", r"\approx", r"\in"}:
+    # In `f(x) = 1 for x = 2` the last side is no value of the first.
+    is_chain = set(signs) <= {"=", r"\approx"} and not any(map(_CONDITION_WORD.search, sides[1:-1]))
+    if is_chain or signs == [r"\in"]:
         equation = Relation((sides[0], sides[-1]), ("=",))
         if _NAME.fullmatch(sides[0]):
             return Named(sides[0], _read_item(sides[-1]), None if r"\in" in signs else equation)

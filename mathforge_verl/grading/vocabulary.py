@@ -46,9 +46,9 @@ FILLERS = frozenset(_FILLERS.split())
 
 _QUALIFIERS = (
     "not no never cannot except excluding than least most above below over under between beyond greater larger smaller "
-    "plus minus negative squared cubed root factorial half halves third thirds quarter fourths fifths tenths hundredths "
-    "twice double reciprocal inverse multiple multiples divided power mod modulo if unless maybe possibly perhaps "
-    "hundreds thousands millions billions dozens up from"
+    "plus minus negative squared cubed root factorial half halves third thirds quarter fourths fifths tenths "
+    "hundredths twice double reciprocal inverse multiple multiples divided power mod modulo if unless maybe "
+    "possibly perhaps hundreds thousands millions billions dozens up from"
 )
 QUALIFIERS = frozenset(_QUALIFIERS.split()) | set(MULTIPLIERS) | set(NUMBER_WORDS)
 """Change the value they stand beside, so they are never dropped as a unit is."""
