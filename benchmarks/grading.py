@@ -24,6 +24,14 @@ Grader = Callable[[str, str], bool]
 # Responses in these files end in a number and have no box.
 LAST_NUMBER_FILES = ("gsm8k",)
 WARM_UP = (r"So it is $\boxed{\sqrt{52} + y}$.", r"y + 2\sqrt{13}")
+HOSTILE = {
+    "power tower": r"\boxed{9^{9^{9^{9^{9}}}}}",
+    "(10^9)!": r"\boxed{(10^9)!}",
+    "2,000 nested braces": r"\boxed{" + "{" * 2000 + "2" + "}" * 2000 + "}",
+    "100,000 digits": r"\boxed{" + "7" * 100_000 + "}",
+    "100,000 characters of boxes": r"\boxed{2} " * 10_000,
+    "a sum of 10^9 terms": r"\boxed{\sum_{k=1}^{10^{9}} \sin(k^k)}",
+}
 
 
 def load_mathforge(last_number: bool) -> Grader:
@@ -84,6 +92,17 @@ def measure_in_fresh_processes(python: str, name: str, path: Path, repeats: int)
     return {key: statistics.median_high(run[key] for run in runs) for key in runs[0]}
 
 
+def time_hostile_responses() -> None:
+    from mathforge_verl.grading import grade
+
+    print("\n| Hostile response | Verdict of mathforge | Wall ms |\n|---|---|--:|")
+    grade(*WARM_UP)
+    for name, response in HOSTILE.items():
+        begun = time.perf_counter()
+        verdict = grade(response, "1")
+        print(f"| {name} | {verdict.reason} | {1000 * (time.perf_counter() - begun):.0f} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="a labelled file, or a folder of them")
@@ -109,6 +128,8 @@ def main() -> None:
                 f"| {result['ms_per_row']:.2f} | {result['start_seconds']:.1f} |",
                 flush=True,
             )
+    if "mathforge" in arguments.graders:
+        time_hostile_responses()
 
 
 if __name__ == "__main__":

@@ -15,6 +15,8 @@ from mathforge_verl.grading.numerals import MIXED_NUMBER, read_numeral
 # Larger powers and factorials stay unevaluated, so that they equal only themselves.
 LARGEST_BITS = 200_000
 LARGEST_FACTORIAL = 10_000
+LARGEST_RADICAND_BITS = 1000
+_NUDGE = sympy.Rational(1, 10**25)
 
 _SUBSCRIPT = r"_\{(?:[^{}]|\{[^{}]*\})*\}"
 _GREEK = r"alpha|beta|[gG]amma|[dD]elta|epsilon|zeta|eta|theta|kappa|lambda|mu|nu|xi|rho|sigma|tau|phi|psi|[oO]mega"
@@ -23,7 +25,7 @@ _TOKEN = re.compile(
     | (?P<angle>(?:\d+(?:\.\d+)?|\([^()]*\))°)
     | (?P<keep>\\(?:begin|end)\{{[a-z]+\}}|\\(?:sum|prod|lim){_SUBSCRIPT}|[fgh](?=\())
     | (?P<name>(?:\\(?:dot|ddot|bar|hat|vec|tilde|overline)\{{[^{{}}]+\}}|\\(?:{_GREEK}|pi|ell|hbar)(?![a-zA-Z])
-        |[a-zA-Z](?:\d+(?![.\d]))?)'*(?:{_SUBSCRIPT})?)
+        |[a-zA-Z](?:\d+(?![.\d])|\(0\))?)'*(?:{_SUBSCRIPT})?)
     | \\[a-zA-Z]+""",
     re.X,
 )
@@ -136,6 +138,9 @@ def _evaluate(node: sympy.Expr) -> sympy.Expr:
     # An odd root of a negative number is real in school mathematics.
     if node.is_Pow and arguments[0].is_negative and arguments[1].is_Rational and arguments[1].q % 2:
         return (-1) ** (arguments[1].p % 2) * (-arguments[0]) ** arguments[1]
+    # sympy cannot tell on which side of a whole number log 8 / log 2 lies.
+    if isinstance(node, sympy.floor | sympy.ceiling) and arguments[0].has(sympy.log):
+        return node.func(arguments[0] + (_NUDGE if isinstance(node, sympy.floor) else -_NUDGE))
     return node.func(*arguments)
 
 
@@ -143,6 +148,9 @@ def _too_large(node: sympy.Expr, arguments: list[sympy.Expr]) -> bool:
     if node.is_Pow and arguments[1].is_Rational and arguments[0] not in (0, 1, -1, sympy.I):
         parts = arguments[0].atoms(sympy.Rational)
         bits = max((max(abs(part.p), part.q).bit_length() for part in parts), default=1)
+        # sympy tries to factor what it takes a root of.
+        if bits > LARGEST_RADICAND_BITS and arguments[0].is_Integer and not arguments[1].is_Integer:
+            return not sympy.integer_nthroot(abs(arguments[0].p), arguments[1].q)[1] or abs(arguments[1]) > 1
         return bits * abs(arguments[1].p) > LARGEST_BITS * arguments[1].q
     if isinstance(node, sympy.factorial | sympy.binomial):
         return all(argument.is_Rational and abs(argument) > LARGEST_FACTORIAL for argument in arguments)

@@ -9,7 +9,7 @@ _THINK_TAG = re.compile(r"(</?think>)")
 
 _BOX = re.compile(r"\\(?:boxed|fbox)(?![a-zA-Z])\s*(?:\{|(?P<bare>-?\d+(?:\.\d+)?|[A-Za-z](?=[$\\])))")
 _BOX_OR_BRACE = re.compile(_BOX.pattern + r"|\\[\\{}]|[{}]")
-_BLANK = re.compile(r"(?:\\phantom\{[^{}]*\}|\\(?:text\w*|math(?:rm|bf)|q?quad|[lc]?dots|[ ,;:!])|[\s{}~$.?_])*")
+_BLANK = re.compile(r"(?:\\phantom\{[^{}]*\}|\\(?:text[a-z]*|math(?:rm|bf)|q?quad|[lc]?dots|[ ,;:!])|[\s{}~$.?_])*")
 _DISPLAY_EDGE = re.compile(r"\\[\[\]]|\$\$|\\(?:begin|end)\{[a-z*]+\}")
 _FULL_STOP = re.compile(r"(?<!\bi\.e)(?<!\be\.g)(?<!\\right)(?<!\bRs)(?<!\\)[.!?](?=[\s$*]|\\[\])]|$)|[。！？]")
 _ONLY_JOINS = re.compile(r"[\W_]*(?:(?:and|or|text|q?quad)[\W_]+)*")

@@ -88,7 +88,8 @@ _CONDITION_WORD = re.compile(r'"(?:for|if|when|where|with|at|on|unless)"|[|:(][a
 _CHOICE = re.compile(r'\("?([A-E])"?\) ?(?=[-\d"\\])(.+)|"?([A-E])"?(?:\)|\.(?!\d*$)) ?(.+)')
 _LABEL = re.compile(r'((?:"[^"]{2,}" ?)+\d?):(.+)|((?:"[^"]{2,}" ?)+)"(?:is|are)" ?(.+)')
 _NAME = re.compile(
-    r"""\|?(?:"[^"]*"\ ?|\\(?!frac|sqrt|pi|infty)[a-zA-Z]+\ ?|[a-zA-Z]\ ?|'|[A-Za-z]?\{[a-zA-Z]+\}|\^\{-1\}|_\{[^{}]*\})+
+    r"""\|?(?:"[^"]*"\ ?|\\(?!frac|sqrt|pi|infty)[a-zA-Z]+(?![a-zA-Z])\ ?|[a-zA-Z]\ ?
+    |'|\{[a-zA-Z]+\}|\^\{-1\}|_\{[^{}]*\})+
     (?:\([^()]*\))?\|?""",
     re.X,
 )
@@ -117,7 +118,8 @@ def read(text: str) -> Node:
     pieces = [piece for piece in split(text, _SEPARATOR) if piece]
     if len(pieces) > 1 or (_PLUS_MINUS.search(text) and not text.startswith(r"\{")):
         items = _read_items(pieces)
-        return ('"and"' in text and (_as_chain(items) or _as_chain(items[::-1]))) or Collection(items)
+        chain = '"and"' in text and (_as_chain(items) or _as_chain(items[::-1]))
+        return chain or Collection(items, is_set='"or"' in text)
     return _read_item(pieces[0] if pieces else text)
 
 

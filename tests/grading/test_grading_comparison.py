@@ -209,6 +209,12 @@ f(2) != f(3)
 \sqrt{xy} == \sqrt{x}\sqrt{y}
 y1 > y2 != y1 > y4
 2500 == 2.5 x 10^3
+I(0) e^{-t} != I(0)
+\lfloor \log_2 n \rfloor + 1 == \lceil \log_2 (n+1) \rceil
+\lfloor \log_2 n \rfloor != \lceil \log_2 n \rceil
+\sqrt{4^{2012} + 1} == \sqrt{1 + 2^{4024}}
+\sqrt{4^{2012} + 1} != 2^{2012}
+\sqrt{4^{2012}} == 2^{2012}
 # Names and equations
 f(x) = x + 1 \text{ for } x \in [0, 1] != f(x) = x + 2 \text{ for } x \in [0, 1]
 y = 1 \text{ when } x = 2 != y = 3 \text{ when } x = 2
@@ -246,6 +252,7 @@ x_1 = 1, x_2 = 2 == x_1 = 2, x_2 = 1
 1 != 1 \text{ or } 2
 1, 1, 2 != 1, 2, 2
 (1, 2) != (2, 1)
+6 \text{ or } 7 != (6, 7)
 (1, 2) != \{1, 2\}
 (1, 2) != [1, 2]
 (1, 2, 3) == \langle 1, 2, 3 \rangle
