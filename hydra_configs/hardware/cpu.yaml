@@ -20,8 +20,6 @@ actor_rollout_ref:
     fsdp_config: &fp32
       use_torch_compile: false
       mixed_precision: {param_dtype: fp32, reduce_dtype: fp32, buffer_dtype: fp32}
-    optim: &fused
-      override_optimizer_config: {fused: true}
   ref:
     fsdp_config: *fp32
   rollout:
@@ -39,7 +37,6 @@ critic:
     override_config:
       attn_implementation: sdpa
   fsdp: *fp32
-  optim: *fused
 
 reward:
   num_workers: 1

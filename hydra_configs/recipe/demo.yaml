@@ -22,6 +22,6 @@ actor_rollout_ref:
   model:
     enable_gradient_checkpointing: false
   actor:
-    ppo_max_token_len_per_gpu: 2304
+    ppo_max_token_len_per_gpu: 768
     optim:
-      lr: 2.0e-5
+      lr: 1.0e-5

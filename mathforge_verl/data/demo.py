@@ -6,18 +6,18 @@ from typing import Any
 
 _OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 
-# Difficulty is assigned from the size of the numbers, not measured on a model.
+# Difficulty is a rank for each kind of question, in about the order that the demo's model finds them hard.
 _LEVELS = {
     0: ("+", range(1, 10), range(1, 20)),
-    10: ("-", range(10, 30), range(1, 10)),
-    20: ("*", range(2, 16), range(2, 16)),
+    10: ("*", range(2, 16), range(2, 16)),
+    20: ("+", range(20, 100), range(1, 10)),
     30: ("+", range(20, 50), range(10, 50)),
-    40: ("-", range(50, 100), range(10, 50)),
-    50: ("+", range(50, 100), range(10, 100)),
-    60: ("*", range(16, 100), range(2, 10)),
+    40: ("+", range(50, 100), range(10, 100)),
+    50: ("+", range(100, 1000), range(1, 10)),
+    60: ("-", range(10, 30), range(1, 10)),
     70: ("+", range(100, 1000), range(10, 100)),
-    80: ("-", range(500, 1000), range(100, 500)),
-    90: ("*", range(100, 1000), range(2, 10)),
+    80: ("*", range(16, 100), range(2, 10)),
+    90: ("-", range(50, 100), range(10, 50)),
     100: ("*", range(16, 100), range(16, 100)),
 }
 

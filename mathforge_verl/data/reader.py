@@ -75,7 +75,10 @@ def _check_prompts(table: pa.Table, key: str, file: str) -> None:
         )
     if not _has_fields(getattr(table[key].type, "value_type", pa.null()), "role", "content"):
         raise MathforgeError(f"{file}: '{key}' must be a list of messages, each with a role and content.")
-    _refuse_rows(pc.equal(pc.list_value_length(table[key]), 0), file, "no prompt")
+    prompts = table[key].combine_chunks()
+    lacks_text = pc.list_parent_indices(prompts).filter(pc.struct_field(prompts.flatten(), "content").is_null())
+    has_hole = pc.is_in(pa.arange(0, len(table)), lacks_text)
+    _refuse_rows(pc.or_(pc.equal(pc.list_value_length(prompts), 0), has_hole), file, "no prompt")
 
 
 def _check_gold(table: pa.Table, file: str) -> None:

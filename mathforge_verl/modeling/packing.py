@@ -30,10 +30,7 @@ class Packed:
 
 def pack(sequences: Sequence[Tokens], hidden_size: int, dtype: torch.dtype, device: torch.device) -> Packed:
     """Packs into as many rows as is cheapest: wide rows share more, but attention grows with the square of a row."""
-    order = sorted(range(len(sequences)), key=lambda number: sequences[number].tolist())
-    ordered = [sequences[number] for number in order]
-    lengths = np.array([len(sequence) for sequence in ordered])
-    shared = np.array([0, *(_common_length(*neighbours) for neighbours in pairwise(ordered))])
+    order, lengths, shared = _sort(sequences)
     row_of = _cheapest_rows(lengths, shared, hidden_size)
     new_tokens = _new_tokens(lengths, shared, row_of)
     rows, width = row_of[-1] + 1, int(np.bincount(row_of, new_tokens).max())
@@ -59,6 +56,27 @@ def pack(sequences: Sequence[Tokens], hidden_size: int, dtype: torch.dtype, devi
         # Padding follows every real token of its row, so plain causal attention never reaches it.
         return Packed(as_rows(input_ids), as_rows(np.tile(np.arange(width), rows)), None, places)
     return Packed(as_rows(input_ids), as_rows(position_ids), _ancestor_mask(as_rows(subtree_end), dtype), places)
+
+
+def split_by_packed_size(sequences: Sequence[Tokens], max_tokens: int) -> list[list[int]]:
+    """Parts that hold at most `max_tokens` once shared tokens count once, with alike sequences together."""
+    parts: list[list[int]] = []
+    size = 0
+    for number, length, shared in zip(*_sort(sequences), strict=True):
+        size += length - shared
+        if not parts or size > max_tokens:
+            parts.append([])
+            size = length
+        parts[-1].append(number)
+    return parts
+
+
+def _sort(sequences: Sequence[Tokens]) -> tuple[list[int], Tokens, Tokens]:
+    """Depth-first order and, in that order, each sequence's length and how much it shares with the one before."""
+    order = sorted(range(len(sequences)), key=lambda number: sequences[number].tolist())
+    ordered = [sequences[number] for number in order]
+    shared = [0, *(_common_length(*neighbours) for neighbours in pairwise(ordered))]
+    return order, np.array([len(sequence) for sequence in ordered]), np.array(shared)
 
 
 def _common_length(first: Tokens, second: Tokens) -> int:

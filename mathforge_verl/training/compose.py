@@ -130,3 +130,8 @@ def _fill_in(config: DictConfig) -> None:
     ):
         if section[key] is None and section[f"{key}_per_gpu"] is None:
             section[f"{key}_per_gpu"] = size
+
+    # On a CPU, torch's default Adam makes a dozen passes over the weights where the fused one makes one.
+    for optim in (actor.optim, critic.optim) if config.trainer.device == "cpu" else ():
+        if (optim.optimizer_impl, optim.optimizer, optim.override_optimizer_config) == ("torch.optim", "AdamW", None):
+            optim.override_optimizer_config = {"fused": True}

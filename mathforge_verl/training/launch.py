@@ -30,9 +30,12 @@ def train(config: DictConfig, report: Callable[[Event], None]) -> RunFolder:
     job = Job(config, read_questions(config), _cluster_address(config))
     run = RunFolder(config.run_dir)
     # A short name: Ray's socket paths go under it, and may have 107 bytes.
-    with run.claim(_without_secrets(config)), tempfile.TemporaryDirectory(prefix="mf") as scratch:
+    with run.claim(without_secrets(config)), tempfile.TemporaryDirectory(prefix="mf") as scratch:
         report(Note(f"Run folder: {run.path}"))
-        environment = platform_environment(config) | {"HF_DATASETS_CACHE": str(Path(scratch, "datasets"))}
+        environment = platform_environment(config) | {
+            "HF_DATASETS_CACHE": str(Path(scratch, "datasets")),
+            "RAY_COLOR_PREFIX": "0",
+        }
         if job.cluster_address is None:
             environment |= loopback_environment(Path(scratch))
         driver = "mathforge_verl.training.runtime.driver"
@@ -44,7 +47,11 @@ def platform_environment(config: DictConfig) -> dict[str, str]:
     """For the driver and every worker."""
     environment = {}
     if config.trainer.device == "cpu":
-        environment["VERL_PLATFORM"] = "cpu"
+        environment = {
+            "VERL_PLATFORM": "cpu",
+            "TQ_NUM_THREADS": "1",  # TransferQueue would take cores from the ranks, or warn at each call.
+            "THP_MEM_ALLOC_ENABLE": "1",  # Huge pages for torch's tensors: each pass faults in gigabytes.
+        }
     if (allowed := os.environ.get("VERL_USE_EXTERNAL_PLUGINS", "auto")).strip().lower() != "auto":
         environment["VERL_USE_EXTERNAL_PLUGINS"] = f"{allowed},mathforge"
     return environment
@@ -59,7 +66,7 @@ def _cluster_address(config: DictConfig) -> str | None:
     return None
 
 
-def _without_secrets(config: DictConfig) -> str:
+def without_secrets(config: DictConfig) -> str:
     """The config as YAML. Environment variables are how veRL scripts hand API keys to workers."""
     saved = config.copy()
     variables = OmegaConf.select(saved, "ray_kwargs.ray_init.runtime_env.env_vars") or {}

@@ -2,11 +2,13 @@
 
 import asyncio
 import hashlib
+import logging
 from typing import Any
 
 import ray
 from tensordict import TensorDict
 from verl.experimental.agent_loop import AgentLoopOutput
+from verl.experimental.agent_loop.agent_loop import create_continuous_token_builder
 from verl.trainer.ppo.v1.agent_loop_tq import AgentLoopManagerTQ, AgentLoopWorkerTQ
 
 from mathforge_verl.grading import opens_thinking
@@ -19,11 +21,24 @@ def request_seed(*identity: Any) -> int:
     return int.from_bytes(hashlib.blake2b(repr(identity).encode(), digest_size=8).digest(), "big") >> 1
 
 
+class _FirstTimeOnly(logging.Filter):
+    def __init__(self) -> None:
+        super().__init__()
+        self._seen: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        is_new = record.msg not in self._seen
+        self._seen.add(record.msg)
+        return is_new
+
+
 class SeededAgentWorker(AgentLoopWorkerTQ.__ray_actor_class__):  # type: ignore[name-defined]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._stop_tokens = stop_tokens(self.model_config)
         self._failure: asyncio.Future | None = None
+        # veRL repeats its warning about the prompt builder for every response.
+        logging.getLogger(create_continuous_token_builder.__module__).addFilter(_FirstTimeOnly())
 
     async def generate_sequences(self, batch: TensorDict) -> None:
         self._failure = asyncio.get_running_loop().create_future()

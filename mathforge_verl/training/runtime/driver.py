@@ -22,13 +22,13 @@ from mathforge_verl.training.runtime.preflight import check_hardware, check_leng
 from mathforge_verl.training.runtime.trainer import MathforgeTrainer
 from mathforge_verl.training.savings import Savings, plan_savings
 
-_CPUS_PER_RANK = 3  # veRL's ResourcePoolManager.max_colocate_count
+CPUS_PER_RANK = 3  # veRL's ResourcePoolManager.max_colocate_count
 
 
 def run_job(job: Job, scratch: Path, report: Report) -> None:
     configure_verl_logging()
     config, run = job.config, RunFolder(job.config.run_dir)
-    savings = _prepare(job, run, report)
+    savings = prepare(job, run, report)
     config.transfer_queue.enable = True
     _start_ray(job, scratch)
     trainer = MathforgeTrainer(config, savings, run, report)
@@ -44,7 +44,7 @@ def run_job(job: Job, scratch: Path, report: Report) -> None:
             trainer.logger.finish(exit_code=exit_code)
 
 
-def _prepare(job: Job, run: RunFolder, report: Report) -> Savings:
+def prepare(job: Job, run: RunFolder, report: Report) -> Savings:
     config = job.config
     check_hardware(config, embedded=job.cluster_address is None)
     model = load_model_config(config)
@@ -82,7 +82,7 @@ def _start_ray(job: Job, scratch: Path) -> None:
     ranks = config.trainer.n_gpus_per_node
     storage_units = config.transfer_queue.backend.SimpleStorage.num_data_storage_units
     # Beside the ranks: TransferQueue's controller and storage, and one CPU that actors need while they start.
-    needs = Needs(config.trainer.nnodes, ranks, ranks * _CPUS_PER_RANK, other_cpus=storage_units + 2)
+    needs = Needs(config.trainer.nnodes, ranks, ranks * CPUS_PER_RANK, other_cpus=storage_units + 2)
 
     runtime_env = get_ppo_ray_runtime_env(config)
     runtime_env["env_vars"] |= {"TRANSFER_QUEUE_ENABLE": "1", **platform_environment(config)}

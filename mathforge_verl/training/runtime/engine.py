@@ -2,17 +2,20 @@
 
 import functools
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
 from tensordict import TensorDict
 from torch.utils.checkpoint import checkpoint
 from verl.utils import tensordict_utils as tu
+from verl.utils.device import get_device_id
 from verl.utils.torch_functional import entropy_from_logits, logprobs_from_logits
+from verl.workers.engine.fsdp import transformer_impl
 from verl.workers.engine.fsdp.transformer_impl import FSDPEngineWithLMHead
 
 from mathforge_verl.modeling.output_layer import OutputSelector, Predictions
-from mathforge_verl.modeling.packing import Tokens, pack
+from mathforge_verl.modeling.packing import Tokens, pack, split_by_packed_size
 
 _ENTROPY_ROWS = 256
 
@@ -21,18 +24,25 @@ class TunedEngine(FSDPEngineWithLMHead):
     """The stock engine until `tune` is called."""
 
     _output: OutputSelector | None = None
+    _share_prefixes = False
 
     def tune(self, share_prefixes: bool, entropy_needs_gradient: bool) -> None:
         self._output = OutputSelector(self.module)
         self._share_prefixes = share_prefixes
         self._entropy_needs_gradient = entropy_needs_gradient
 
+    def forward_backward_batch(self, data: TensorDict, *args: Any, **kwargs: Any) -> Any:
+        if not (self._share_prefixes and data["use_dynamic_bsz"]):
+            return super().forward_backward_batch(data, *args, **kwargs)
+        # veRL's split would scatter each group, and count its prompt once a response.
+        with mock.patch.object(transformer_impl, "prepare_micro_batches", _shared_micro_batches):
+            return super().forward_backward_batch(data, *args, **kwargs)
+
     def prepare_model_inputs(self, micro_batch: TensorDict) -> tuple[dict[str, Any], dict[str, Any]]:
         if self._output is None:
             return super().prepare_model_inputs(micro_batch)
         input_ids = micro_batch["input_ids"]
-        offsets = input_ids.offsets().cpu().numpy()
-        sequences = np.split(input_ids.values().cpu().numpy(), offsets[1:-1])
+        sequences = _sequences(micro_batch)
         response_lengths = micro_batch["responses"].offsets().diff().tolist()
         model_inputs, places = self._lay_out(micro_batch, sequences)
 
@@ -40,7 +50,7 @@ class TunedEngine(FSDPEngineWithLMHead):
         predictions = Predictions.of(places, responses, input_ids.device)
         self._output.keep(predictions.places)
         # veRL keeps a token's log-prob at the position before it.
-        ends = offsets[1:] - 1
+        ends = input_ids.offsets()[1:].cpu().numpy() - 1
         slots = np.concatenate(
             [np.arange(end - length, end) for end, length in zip(ends, response_lengths, strict=True)]
         )
@@ -87,6 +97,22 @@ class TunedEngine(FSDPEngineWithLMHead):
         if self.engine_config.entropy_checkpointing:
             return checkpoint(self.compute_entropy_from_logits, logits, use_reentrant=False)
         return self.compute_entropy_from_logits(logits)
+
+
+def _sequences(batch: TensorDict) -> list[Tokens]:
+    input_ids = batch["input_ids"]
+    return np.split(input_ids.values().cpu().numpy(), input_ids.offsets()[1:-1].tolist())
+
+
+def _shared_micro_batches(data: TensorDict, dp_group: Any, **_: Any) -> tuple[list[TensorDict], list[list[int]]]:
+    parts = split_by_packed_size(_sequences(data), data["max_token_len_per_gpu"])
+    # FSDP needs as many passes on every rank.
+    most = torch.tensor(len(parts), device=get_device_id())
+    torch.distributed.all_reduce(most, torch.distributed.ReduceOp.MAX, group=dp_group)
+    for _pass in range(len(parts), int(most)):
+        largest = parts.pop(parts.index(max(parts, key=len)))
+        parts += [largest[: len(largest) // 2], largest[len(largest) // 2 :]]
+    return [tu.index_select_tensor_dict(data, part) for part in parts], parts
 
 
 @functools.cache

@@ -16,6 +16,7 @@ from mathforge_verl.errors import MathforgeError
 from mathforge_verl.generation.pytorch import PlainGenerator, SharingGenerator
 from mathforge_verl.generation.requests import Request, Sample
 from mathforge_verl.modeling.support import why_no_prefix_sharing
+from mathforge_verl.training.runtime.cpu.threads import use_rank_cores
 
 
 def stop_tokens(model_config: HFModelConfig) -> set[int]:
@@ -70,4 +71,6 @@ class TorchRollout(BaseRollout):
 
     def generate(self, requests: list[Request]) -> tuple[list[Sample], int | None]:
         """Also returns the step whose weights made the samples."""
+        if self._model.device.type == "cpu":
+            use_rank_cores()
         return self._generator.generate(requests), self._weights_step

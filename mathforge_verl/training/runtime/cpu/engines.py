@@ -1,26 +1,22 @@
 """veRL's FSDP engines, without the parts that need CUDA."""
 
-import os
 from typing import Any
 from unittest import mock
 
-import psutil
 import torch
-from ray._private.utils import get_num_cpus
 from transformers import AutoModelForTokenClassification
 from verl.workers.engine import EngineRegistry
 from verl.workers.engine.fsdp import transformer_impl
 from verl.workers.engine.fsdp.transformer_impl import FSDPEngine, FSDPEngineWithValueHead
 
+from mathforge_verl.training.runtime.cpu.threads import use_rank_cores
 from mathforge_verl.training.runtime.engine import TunedEngine
 
 
 class _OnCPU(FSDPEngine):
-    def initialize(self) -> None:
-        # Ray gives a worker one thread, and more threads than cores are several times slower.
-        cores = min(get_num_cpus(), psutil.cpu_count(logical=False) or 1, _allowed_cores())
-        torch.set_num_threads(max(1, cores // int(os.environ.get("RAY_LOCAL_WORLD_SIZE", 1))))
-        super().initialize()
+    def forward_backward_batch(self, *args: Any, **kwargs: Any) -> Any:
+        use_rank_cores()
+        return super().forward_backward_batch(*args, **kwargs)
 
     def _build_fsdp_module(self, module: torch.nn.Module) -> torch.nn.Module:
         # veRL always offloads the reference to pinned memory. It is on the CPU already, and pinning needs CUDA.
@@ -29,10 +25,6 @@ class _OnCPU(FSDPEngine):
 
     def to(self, device: str, model: bool = True, optimizer: bool = True, grad: bool = True) -> None:
         """There is nowhere to offload to."""
-
-
-def _allowed_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @EngineRegistry.register(model_type="language_model", backend="fsdp2", device="cpu")

@@ -1,0 +1,109 @@
+"""Runs the real command on a tiny model, and watches what its processes do."""
+
+import contextlib
+import os
+import socketserver
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+import torch
+
+from mathforge_verl.runs import RunFolder
+
+MATHFORGE = Path(sys.executable).with_name("mathforge")
+ACTOR = "actor_rollout_ref.actor"
+RESPONSE_LIMIT = 6
+DEADLINE_SECONDS = 400
+
+
+@dataclass
+class Watched:
+    """A command's result. `requests` are the HTTP requests it sent: all go to a proxy on loopback that drops them."""
+
+    code: int = 0
+    output: str = ""
+    processes: set = field(default_factory=set)
+    addresses: set = field(default_factory=set)
+    requests: list = field(default_factory=list)
+
+    def look_at(self, root):
+        with contextlib.suppress(psutil.Error):
+            for process in root.children(recursive=True):
+                self.processes.add(process)
+                with contextlib.suppress(psutil.Error):
+                    for connection in process.net_connections():
+                        if connection.status == psutil.CONN_LISTEN or connection.raddr:
+                            self.addresses.add((connection.raddr or connection.laddr).ip.removeprefix("::ffff:"))
+
+    def survivors(self):
+        alive = []
+        for process in self.processes:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                    alive.append(process)
+        return alive
+
+
+def watch(command, folder, meddle=None):
+    """`meddle(process, output)` is called about once a second until it returns true."""
+    watched = Watched()
+
+    class Proxy(socketserver.StreamRequestHandler):
+        def handle(self):
+            watched.requests.append(self.rfile.readline().decode().strip())
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Proxy) as proxy, (folder / "terminal").open("w") as terminal:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        environment = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+        environment.pop("RAY_ADDRESS", None)
+        url = f"http://127.0.0.1:{proxy.server_address[1]}"
+        environment |= {"http_proxy": url, "https_proxy": url, "no_proxy": "127.0.0.1,localhost", "HOME": str(folder)}
+        process = psutil.Popen(command, cwd=folder, env=environment, stdout=terminal, stderr=subprocess.STDOUT)
+        deadline = time.monotonic() + DEADLINE_SECONDS
+        try:
+            while process.poll() is None:
+                assert time.monotonic() < deadline, "the run hangs"
+                watched.look_at(process)
+                if meddle and meddle(process, (folder / "terminal").read_text()):
+                    meddle = None
+                time.sleep(1)
+        finally:
+            if process.poll() is None:
+                process.kill()
+            proxy.shutdown()
+    watched.code, watched.output = process.returncode, (folder / "terminal").read_text()
+    return watched
+
+
+def tiny_overrides(inputs):
+    return [
+        *("hardware=cpu", f"model_path={inputs / 'model'}", f"data.train_files={inputs / 'train.parquet'}"),
+        *("data.train_batch_size=4", f"data.max_response_length={RESPONSE_LIMIT}", "grading.last_number=true"),
+    ]
+
+
+def train(inputs, folder, *overrides, meddle=None):
+    """Whatever its end, a run must stay on loopback, ask nobody anything, and leave no process."""
+    watched = watch([MATHFORGE, "train", *tiny_overrides(inputs), "run_dir=run", *overrides], folder, meddle)
+    assert watched.requests == []
+    assert watched.addresses <= {"127.0.0.1", "::1"}
+    assert watched.survivors() == []
+    return watched, RunFolder(folder / "run")
+
+
+def saved_weights(run, step, role="actor"):
+    files = sorted((run.checkpoints / f"global_step_{step}" / role).glob("model_world_size_*.pt"))
+    shards = [torch.load(file, weights_only=False) for file in files]
+    return {name: torch.cat([shard[name].to_local() for shard in shards]) for name in shards[0]}
+
+
+def without_timings(rows):
+    return [
+        {key: value for key, value in row.items() if not key.startswith(("timing", "perf/", "actor/perf"))}
+        for row in rows
+    ]

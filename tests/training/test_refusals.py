@@ -1,0 +1,150 @@
+"""Each mistake gets one clear message, before Ray starts or weights load."""
+
+import subprocess
+import sys
+
+import pytest
+
+from mathforge_verl.cli.main import main
+from mathforge_verl.cluster.connect import Needs, _shortage
+from mathforge_verl.errors import MathforgeError
+from mathforge_verl.runs import RunFolder
+from mathforge_verl.training.compose import compose
+from mathforge_verl.training.launch import Job
+from mathforge_verl.training.questions import read_questions
+from mathforge_verl.training.runtime.driver import prepare
+from tests.tiny import graded_problems, problem, save_tiny_model, write_problems
+
+ROLLOUT, ACTOR = "actor_rollout_ref.rollout", "actor_rollout_ref.actor"
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("refusals")
+    (save_tiny_model(folder / "model", max_position_embeddings=200) / "model.safetensors").unlink()
+    write_problems(folder / "train.parquet", graded_problems())
+    write_problems(folder / "ungraded.parquet", [problem("a" * number) for number in range(1, 30)])
+    (folder / "reward.py").write_text("import no_such_module")
+    return folder
+
+
+@pytest.fixture
+def base(inputs, tmp_path, monkeypatch):
+    monkeypatch.chdir(inputs)
+    return ["hardware=cpu", "model_path=./model", "data.train_files=train.parquet", f"run_dir={tmp_path / 'run'}"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("data.train_files=missing.parquet", "There is no data file at missing.parquet."),
+        ("data.val_files=[train.parquet,gone.parquet]", "There is no data file at gone.parquet."),
+        ("data.train_files=null", "Name the training data"),
+        ("model_path=null", "Name a model"),
+        ("model_path=./nothing", "There is no model folder at ./nothing."),
+        ("reward.custom_reward_function.path=gone.py", "no reward function file at gone.py"),
+        ("method=dpgo", "Unknown method 'dpgo'. Choose from: dgpo, grpo, ppo, reinforce_pp."),
+        ("curriculum=easy", "Unknown curriculum 'easy'. Choose from: adarft, uniform."),
+        ("data.train_batchsize=4", "Unknown setting 'data.train_batchsize'. Did you mean data.train_batch_size?"),
+        ("metod=grpo", "Did you mean method?"),
+        ("rollout.n=4", "actor_rollout_ref.rollout.n"),
+        ("method=grpo,dgpo", "Cannot apply the settings"),
+        ("steps", "Cannot apply the settings"),
+        ("curriculum=adarft data.train_files=ungraded.parquet", "AdaRFT needs a difficulty for every question"),
+        ("curriculum=adarft +curriculum.bta=0.3", "unexpected keyword argument 'bta'"),
+        (f"{ROLLOUT}.n=1", "method=dgpo compares the responses to a question"),
+        (f"method=grpo {ROLLOUT}.n=1", "rollout.n must be at least 2"),
+        ("algorithm.adv_estimator=rloo", "rloo compares the responses to a question"),
+        ("data.train_batch_size=64", "data.train_batch_size=64 is larger than the 54 training questions."),
+        ("data.train_max_samples=4", "larger than the 4 training questions"),
+        ("method=dgpo algorithm.adv_estimator=grpo", "conflicts with algorithm.adv_estimator=grpo"),
+        ("actor_rollout_ref.model.path=other", "model_path=./model conflicts with"),
+        ("critic.optim.lr=1e-4", "Add method=ppo"),
+        ("algorithm.use_kl_in_reward=true", "makes every group valid"),
+        ("method.question_weight.temperature=0", "temperature must be above 0"),
+        ("steps=0", "steps must be a whole number of at least 1"),
+        ("fast_step=no", "it is true or false"),
+        (f"{ROLLOUT}.full_determinism=true", "Use seed= instead"),
+        ("trainer.v1.trainer_mode=colocate_async", "is not supported"),
+        ("custom_reward_function.path=reward.py", "Use reward.custom_reward_function.path"),
+        (
+            f"{ACTOR}.ppo_micro_batch_size_per_gpu=5",
+            "do not divide among 1 data-parallel rank(s) in micro-batches of 5",
+        ),
+        ("trainer.nnodes=2", "needs a Ray cluster"),
+    ],
+)
+def test_refused_at_once(base, tmp_path, capsys, monkeypatch, overrides, message):
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    assert main(["train", *base, *overrides.split()]) == 1
+    error = capsys.readouterr().err
+    assert error.startswith("error: ")
+    assert message in error
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_refusal_imports_nothing_slow(base):
+    code = "import sys; from mathforge_verl.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
+    result = subprocess.run(
+        [sys.executable, "-c", code, "train", *base, "data.train_batch_size=64"], capture_output=True, text=True
+    )
+    assert len(result.stderr.splitlines()) == 1
+    assert {"hydra", "ray", "torch", "verl", "transformers"} & set(result.stdout.split()) == {"hydra"}
+
+
+def prepare_run(overrides):
+    """The driver's checks, as for a cluster, whose hardware is not this machine's. The model folder has no weights."""
+    config, notes = compose(overrides), []
+    run = RunFolder(config.run_dir)
+    with run.claim(""):
+        prepare(Job(config, read_questions(config), "cluster"), run, notes.append)
+    return run, " ".join(note.text for note in notes)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("data.max_prompt_length=9", r"of 54 train prompts are longer than .* has 10 tokens"),
+        ("data.max_prompt_length=6 data.filter_overlong_prompts=true", "larger than the . training questions.*Dropped"),
+        ("data.max_response_length=191", r"makes 201 tokens, more than the model's context \(200\)"),
+        (f"{ACTOR}.ppo_max_token_len_per_gpu=100", "more than actor_rollout_ref.actor.ppo_max_token_len_per_gpu"),
+        ("algorithm.adv_estimator=gea", "Unknown algorithm.adv_estimator 'gea'"),
+        (f"+{ACTOR}.clip_rato=0.3", "veRL rejects the settings: .*clip_rato"),
+        ("reward.custom_reward_function.path=reward.py", "reward function: No module named 'no_such_module'"),
+        ("model_path=.", "Cannot load the model"),
+    ],
+)
+def test_refused_once_the_tokenizer_is_loaded(base, overrides, message):
+    with pytest.raises(MathforgeError, match=message):
+        prepare_run([*base, *overrides.split()])
+
+
+def test_long_prompts_are_dropped_on_request_and_counted(base):
+    run, notes = prepare_run(
+        [*base, "data.val_files=train.parquet", "data.max_prompt_length=9", "data.filter_overlong_prompts=true"]
+    )
+    assert "Dropped 28 of 60 train prompts" in notes
+    kept = read_questions(compose([*base, f"data.train_files={run.train_data}", "data.val_files=train.parquet"])).train
+    assert kept.ids == [f"train:{row}" for row in range(32)]
+    assert kept.difficulties.tolist() == [10.0 * (row % 11) for row in range(32)]
+
+
+def test_no_gpu_never_falls_back_to_the_cpu(base, capfd, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    assert main(["train", *base, "hardware=gpu", "data.train_batch_size=8"]) == 1
+    assert capfd.readouterr().err.startswith("error: No GPU was found. Add hardware=cpu")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "enough"),
+    [
+        ([{"CPU": 9, "GPU": 2}, {"CPU": 6, "GPU": 2}], True),
+        ([{"CPU": 15, "GPU": 4}], True),
+        ([{"CPU": 14, "GPU": 4}], False),
+        ([{"CPU": 90, "GPU": 3}, {"CPU": 90, "GPU": 1}], False),
+        ([{"CPU": 90}, {"CPU": 5, "GPU": 2}, {"CPU": 6, "GPU": 2}], False),
+    ],
+)
+def test_resources_that_ray_would_wait_for_are_missed(nodes, enough):
+    assert (_shortage(Needs(nodes=2, gpus_per_node=2, cpus_per_node=6, other_cpus=3), nodes) is None) == enough

@@ -1,0 +1,77 @@
+"""The private names of veRL and Ray that we override, call or replace. An upgrade that moves one fails here first."""
+
+import inspect
+import pkgutil
+
+import pytest
+from verl.single_controller.ray import ResourcePoolManager
+from verl.utils.tokenizer.continuous_token_wiring import create_continuous_token_builder
+
+from mathforge_verl.data.reader import read_problems
+from mathforge_verl.training.questions import prompt_lengths
+from mathforge_verl.training.runtime.driver import CPUS_PER_RANK
+from tests.tiny import tiny_tokenizer
+
+TRAINER = "verl.trainer.ppo.v1.trainer_sync:PPOTrainerSync"
+FSDP = "verl.workers.engine.fsdp.transformer_impl"
+AGENT = "verl.trainer.ppo.v1.agent_loop_tq:AgentLoopWorkerTQ.__ray_actor_class__"
+
+SIGNATURES = {
+    f"{TRAINER}._build_replay_buffer": "self",
+    f"{TRAINER}._init_dataloader": "self",
+    f"{TRAINER}._init_resource_pool_mgr": "self",
+    f"{TRAINER}._fetch_one_gen_batch": "self",
+    f"{TRAINER}._compute_old_log_prob": "self batch metrics",
+    f"{TRAINER}._compute_advantage": "self batch metrics",
+    f"{TRAINER}._update_actor": "self batch metrics",
+    f"{TRAINER}._save_checkpoint": "self",
+    f"{TRAINER}._load_checkpoint": "self",
+    f"{TRAINER}._val_metrics_update": "self data_sources sample_uids reward_extra_infos_dict sample_turns expected_acc_counts",
+    f"{AGENT}._run_agent_loop": "self sampling_params trajectory agent_name trace kwargs",
+    f"{AGENT}._compute_score": "self outputs kwargs",
+    f"{FSDP}:FSDPEngine._build_module": "self",
+    f"{FSDP}:FSDPEngine._build_fsdp_module": "self module",
+    "verl.utils.model:load_valuehead_model": "local_path torch_dtype model_config trust_remote_code",
+    "ray._private.state:available_resources_per_node": "",
+    "ray._private.utils:get_num_cpus": "override_docker_cpu_warning truncate",
+}
+
+# Where a name is looked up or set, which is what our subclasses and replacements depend on.
+USES = {
+    f"{TRAINER}._balance_batch": "worker_group._dispatch_info[role] = dp_rank_mapping",
+    f"{TRAINER}.fit": "self.logger = Tracking(",
+    "verl.utils.tracking:Tracking.log": "self.logger.items()",
+    f"{FSDP}:FSDPEngine.forward_backward_batch": "micro_batches, indices = prepare_micro_batches(",
+    f"{FSDP}:FSDPEngine._build_fsdp_module": "CPUOffloadPolicy(pin_memory=True)",
+    f"{FSDP}:FSDPEngine._build_module": "from verl.utils.model import load_valuehead_model",
+    f"{FSDP}:FSDPEngine.__init__": "self._autocast_dtype =",
+    "verl.workers.rollout.base:get_rollout_class": "_ROLLOUT_REGISTRY[(rollout_name, mode)]",
+    "verl.single_controller.ray.base:create_colocated_worker_cls": "self.worker_dict = {}",
+    "ray._private.node:Node.start_head_processes": "self.start_api_server(",
+}
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_signature(name):
+    assert " ".join(inspect.signature(pkgutil.resolve_name(name)).parameters) == SIGNATURES[name]
+
+
+@pytest.mark.parametrize("name", USES)
+def test_use(name):
+    assert USES[name] in inspect.getsource(pkgutil.resolve_name(name))
+
+
+def test_a_rank_asks_for_its_backend_before_it_looks_for_a_group():
+    source = inspect.getsource(pkgutil.resolve_name("verl.utils.distributed:initialize_global_process_group_ray"))
+    assert source.index("get_nccl_backend()") < source.index("is_initialized()")
+
+
+def test_cpus_reserved_by_a_rank():
+    assert ResourcePoolManager({}, {}).max_colocate_count == CPUS_PER_RANK
+
+
+def test_prompts_are_measured_as_the_agent_loop_builds_them():
+    problems, tokenizer = read_problems(["demo:test"]), tiny_tokenizer()
+    builder = create_continuous_token_builder(tokenizer, hf_model_type="llama")
+    built = [len(builder.build_initial_tokens(prompt)) for prompt in problems.prompts]
+    assert prompt_lengths(problems, tokenizer, {}).tolist() == built
