@@ -1,9 +1,12 @@
 PYTHON ?= python3
+# Labelled responses for the grading benchmark: a JSON Lines file, or a folder of them.
+GRADING_DATA ?= tests/grading/kinds.jsonl
 BIN := .venv/bin
 # Without bytecode, each of veRL's processes takes three times as long to start.
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode
 
-.PHONY: install demo test lint bench constraints
+.PHONY: install demo test lint bench bench-step bench-demo bench-grading constraints
+.NOTPARALLEL:
 
 install: .venv/installed
 
@@ -25,6 +28,23 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: bench-step bench-demo bench-grading
+
+bench-step: .venv-trl/installed
+	$(BIN)/python benchmarks/step.py --trl-python .venv-trl/bin/python
+
+bench-demo: install
+	$(BIN)/python benchmarks/demo.py
+
+bench-grading: .venv-grading/installed
+	$(BIN)/python benchmarks/grading.py '$(GRADING_DATA)' --math-verify-python .venv-grading/bin/python
+
+# Each peer has an environment of its own.
+.venv-%/installed: benchmarks/requirements-%.txt | install
+	test -x .venv-$*/bin/python || $(BIN)/uv venv --quiet --python $(BIN)/python .venv-$*
+	$(INSTALL) --python .venv-$*/bin/python --requirement $<
+	touch $@
 
 # Moves every pin that pyproject.toml no longer allows, and adds new ones.
 constraints:

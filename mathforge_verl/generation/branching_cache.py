@@ -18,7 +18,8 @@ class BranchingCache(Cache):
         super().__init__(layers=[])
         self._prompt_lengths = np.array([len(path) for path in places])
         self._prompt_end = self._length = int(self._prompt_lengths.max())
-        states: list[Any] = [tensor for layer in prefill.layers for tensor in (layer.keys, layer.values)]
+        layers: list[Any] = prefill.layers
+        states = [tensor for layer in layers for tensor in (layer.keys, layer.values)]
         _, heads, width, head_size = states[0].shape
         self._states = states[0].new_empty(len(states), max_rows, heads, self._length + max_new, head_size)
         # Padding repeats a real token: masked or not, NaN in unset memory would spread.

@@ -24,7 +24,7 @@ reward.num_workers=1 reward.custom_reward_function.path=pkg://mathforge_verl.gra
 transfer_queue.backend.SimpleStorage.num_data_storage_units=1
 trainer.device=cpu trainer.n_gpus_per_node=1 trainer.total_training_steps=1
 trainer.val_before_train=false trainer.logger=[file]
-""".split()  # noqa: SIM905
+""".split()
 
 with tempfile.TemporaryDirectory(prefix="mf") as scratch:
     os.environ |= loopback_environment(Path(scratch))

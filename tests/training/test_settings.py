@@ -12,7 +12,7 @@ from mathforge_verl.training.compose import compose
 from mathforge_verl.training.launch import without_secrets
 from mathforge_verl.training.savings import plan_savings
 from mathforge_verl.training.stall import LIMIT, Stall
-from tests.tiny import tiny_config
+from tests.tiny import save_tiny_model, tiny_config
 
 OWN = ["model_path=org/model", "data.train_files=own.parquet"]
 CONFIGS = resources.files("mathforge_verl.hydra_configs")
@@ -25,11 +25,12 @@ ACTOR, MODEL = "actor_rollout_ref.actor", "actor_rollout_ref.model"
 
 
 @pytest.mark.parametrize("choice", SHIPPED)
-def test_every_shipped_config_passes_our_checks_and_verls(choice):
-    config = compose([*OWN, choice])
+def test_every_shipped_config_passes_our_checks_and_verls(choice, tmp_path):
+    model = str(save_tiny_model(tmp_path))  # veRL reads the critic's tokenizer to check its settings.
+    config = compose([*OWN, f"model_path={model}", choice])
     check_settings(config)
     validate_config(config, need_reference_policy(config), need_critic(config))
-    assert config.actor_rollout_ref.model.path == config.critic.model.path == "org/model"
+    assert config.actor_rollout_ref.model.path == config.critic.model.path == model
 
 
 @pytest.mark.parametrize("hardware", ["cpu", "gpu"])

@@ -26,7 +26,9 @@ SIGNATURES = {
     f"{TRAINER}._update_actor": "self batch metrics",
     f"{TRAINER}._save_checkpoint": "self",
     f"{TRAINER}._load_checkpoint": "self",
-    f"{TRAINER}._val_metrics_update": "self data_sources sample_uids reward_extra_infos_dict sample_turns expected_acc_counts",
+    f"{TRAINER}._val_metrics_update": (
+        "self data_sources sample_uids reward_extra_infos_dict sample_turns expected_acc_counts"
+    ),
     f"{AGENT}._run_agent_loop": "self sampling_params trajectory agent_name trace kwargs",
     f"{AGENT}._compute_score": "self outputs kwargs",
     f"{FSDP}:FSDPEngine._build_module": "self",
@@ -53,7 +55,8 @@ USES = {
 
 @pytest.mark.parametrize("name", SIGNATURES)
 def test_signature(name):
-    assert " ".join(inspect.signature(pkgutil.resolve_name(name)).parameters) == SIGNATURES[name]
+    parameters = inspect.signature(pkgutil.resolve_name(name)).parameters
+    assert [name for name in parameters if name != "_ray_trace_ctx"] == SIGNATURES[name].split()
 
 
 @pytest.mark.parametrize("name", USES)

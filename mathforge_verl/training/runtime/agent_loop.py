@@ -32,7 +32,7 @@ class _FirstTimeOnly(logging.Filter):
         return is_new
 
 
-class SeededAgentWorker(AgentLoopWorkerTQ.__ray_actor_class__):  # type: ignore[name-defined]
+class SeededAgentWorker(AgentLoopWorkerTQ.__ray_actor_class__):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._stop_tokens = stop_tokens(self.model_config)

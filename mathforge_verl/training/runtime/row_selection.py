@@ -26,8 +26,8 @@ def select_rows(
     micro_batch_size: int | None,
 ) -> Selection:
     """Each row stays in the mini-batch that veRL gives it. Every rank gets equally many rows of every mini-batch."""
-    mini_batches = np.arange(len(lengths)).reshape(ranks, -1, mini_batch_size // ranks).swapaxes(0, 1)
-    mini_batches = mini_batches.reshape(-1, mini_batch_size)
+    by_rank = np.arange(len(lengths)).reshape(ranks, -1, mini_batch_size // ranks)
+    mini_batches = by_rank.swapaxes(0, 1).reshape(-1, mini_batch_size)
     per_rank = max(1, math.ceil(has_advantage[mini_batches].sum(axis=1).max() / ranks))
     settings = {}
     if micro_batch_size:
