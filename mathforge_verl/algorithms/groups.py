@@ -40,7 +40,17 @@ class Groups:
         return np.bincount(self.group_of, weights=np.asarray(per_response, dtype=np.float64)) / self.sizes
 
     @cached_property
+    def centred(self) -> Floats:
+        """Each response's reward less its group's mean, and exactly 0 in a silent group."""
+        return np.where(self.valid[self.group_of], self.rewards - self.mean(self.rewards)[self.group_of], 0.0)
+
+    @cached_property
     def accuracy(self) -> Floats:
+        if not ((self.correct >= 0) & (self.correct <= 1)).all():
+            raise MathforgeError(
+                f"Accuracy must be from 0 to 1, but this batch has {self.correct.min():g} to {self.correct.max():g}. "
+                "The reward stands in for accuracy when none is given."
+            )
         return self.mean(self.correct)
 
     @cached_property

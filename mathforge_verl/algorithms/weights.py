@@ -29,3 +29,9 @@ def dqw(groups: Groups, temperature: float = 2.0) -> Floats:
         unnormalised = np.exp((accuracy.min() - accuracy) / temperature)
         weights[groups.valid] = unnormalised / unnormalised.mean()
     return weights
+
+
+@QUESTION_WEIGHTS.register("gpg_alpha")
+def gpg_alpha(groups: Groups) -> Floats:
+    """α = groups / valid groups, for every group (GPG). veRL's own α is responses / non-zero rewards."""
+    return np.full(len(groups), len(groups) / max(1, groups.valid.sum()))

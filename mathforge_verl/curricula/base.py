@@ -30,7 +30,10 @@ class Curriculum(ABC):
 
     @abstractmethod
     def observe(self, questions: ArrayLike, right: ArrayLike, attempts: ArrayLike) -> None:
-        """Takes one step's results: how many of its attempts at each question were right."""
+        """Takes a batch's results: how many of its attempts at each question were right."""
+
+    def end_step(self) -> None:  # noqa: B027
+        """Called once a training step. Resampling draws and observes several batches in one step."""
 
     @abstractmethod
     def state_dict(self) -> dict[str, Any]:
