@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.out:
         if arguments.out.exists() and arguments.out.samefile(arguments.file):
             raise MathforgeError(f"--out would overwrite the input, {arguments.file}.")
-        _write(arguments.out, [])  # A bad path should fail before the work, not after it.
+        _write(arguments.out, [], mode="a")  # A bad path should fail before the work, not after it.
     verdicts = grade_samples(samples, last_number=arguments.last_number, thinking_open=arguments.thinking_open)
     if arguments.out:
         records = [
@@ -42,9 +42,10 @@ def run(arguments: argparse.Namespace) -> None:
     print(json.dumps(summary) if arguments.json else _describe(summary, arguments.last_number))
 
 
-def _write(path: Path, records: list[dict[str, Any]]) -> None:
+def _write(path: Path, records: list[dict[str, Any]], mode: str = "w") -> None:
     try:
-        path.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
+        with path.open(mode, encoding="utf-8") as file:
+            file.writelines(json.dumps(record) + "\n" for record in records)
     except OSError as error:
         raise MathforgeError(f"Cannot write {path}: {error.strerror}.") from None
 

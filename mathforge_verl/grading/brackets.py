@@ -6,6 +6,7 @@ from functools import cache
 _OPEN = r"\\begin\{[a-z]+\}|\\\{|[(\[{]"
 _CLOSE = r"\\end\{[a-z]+\}|\\\}|[)\]}]"
 _BRACKET = re.compile(f"(?P<open>{_OPEN})|{_CLOSE}")
+_BRACE = re.compile(r"(?<!\\)(?:(?P<open>\{)|\})")
 
 
 @cache
@@ -34,9 +35,9 @@ def split(text: str, separator: str) -> list[str]:
 
 
 def group_end(text: str, start: int) -> int | None:
-    """Where the bracket that opens at `start` has closed."""
+    r"""Where the bracket that opens at `start` has closed. Only a brace closes a brace, as in `\text{ (or }`."""
     depth = 0
-    for token in _BRACKET.finditer(text, start):
+    for token in (_BRACE if text.startswith("{", start) else _BRACKET).finditer(text, start):
         depth += 1 if token["open"] else -1
         if depth <= 0:
             return token.end()

@@ -26,6 +26,8 @@ from mathforge_verl.grading.structure import (
 )
 
 _FUNCTION = re.compile(r"(.+)\(([a-z])\)")
+# Only in an answer: data sets space out products such as `2 m`, but models write `2m`.
+_ONE_LETTER_UNIT = re.compile(r"^(\$?-?[\d.,]+)(?: |\\[, ;])+([mgshLNJWV])(?=(?:/s)?(?:\^\{?[23]\}?|[²³])?\$?$)")
 _INFINITIES = (r"\infty", r"-\infty")
 
 
@@ -56,7 +58,10 @@ class Comparison:
     def matches(self, answer: str, gold: str) -> bool:
         if respell(answer) == respell(gold):
             return True
-        return any(self._same(ours, theirs) for ours in readings(answer) for theirs in readings(gold))
+        spellings = dict.fromkeys([_ONE_LETTER_UNIT.sub(r"\1\\text{ \2}", answer), answer])
+        return any(
+            self._same(ours, theirs) for each in spellings for ours in readings(each) for theirs in readings(gold)
+        )
 
     def _same(self, answer: Node, gold: Node) -> bool:
         if answer == gold:
@@ -86,13 +91,13 @@ class Comparison:
                 return self._same(answer.value, gold) or self._same_region(answer, gold)
             case _, Named():
                 return self._same(answer, gold.value) or self._same_region(answer, gold)
-            # `a + b = 5` answers 5, but `x + y = 0` is a line.
             case Relation(signs=("=",)), Scalar():
-                return answer.sides[1] != "0" and self._same(read(answer.sides[1]), gold)
+                return not _is_curve(answer) and self._same(read(answer.sides[1]), gold)
             case Scalar(), Relation(signs=("=",)):
                 return not _has_variable(gold.sides[0]) and self._same(answer, read(gold.sides[1]))
-            case Collection(items=(only,)), Scalar() | Sequence():
-                return self._same(only, gold)
+            # `1/2 or 0.5` spells one value twice, and is no hedge.
+            case Collection(), Scalar() | Sequence() if len(answer.items) == 1 or (answer.is_set and answer.items):
+                return all(self._same(item, gold) for item in answer.items) or self._same_region(answer, gold)
             case Scalar() | Sequence(), Collection(items=(only,)):
                 return self._same(answer, only)
             case Sequence(), Sequence():
@@ -207,6 +212,12 @@ def _is_region(node: Node) -> bool:
     if isinstance(node, Collection):
         return any(map(_is_region, node.items))
     return isinstance(node, Union | Difference | Relation)
+
+
+def _is_curve(equation: Relation) -> bool:
+    """`a + b = 5` answers 5, but `x + y = 0` and `x^2 + y^2 = 1` are in standard form, and answer no number."""
+    left, right = equation.sides
+    return right == "0" or (right == "1" and "x^{2}" in left and "y^{2}" in left)
 
 
 def _may_name_one_thing(answer: str, gold: str) -> bool:

@@ -9,10 +9,13 @@ _THINK_TAG = re.compile(r"(</?think>)")
 
 _BOX = re.compile(r"\\(?:boxed|fbox)(?![a-zA-Z])\s*(?:\{|(?P<bare>-?\d+(?:\.\d+)?|[A-Za-z](?=[$\\])))")
 _BOX_OR_BRACE = re.compile(_BOX.pattern + r"|\\[\\{}]|[{}]")
-_BLANK = re.compile(r"(?:\\phantom\{[^{}]*\}|\\(?:text[a-z]*|math(?:rm|bf)|q?quad|[lc]?dots|[ ,;:!])|[\s{}~$.?_])*")
+_BLANK = re.compile(
+    r"(?:\\phantom\{[^{}]*\}|\\(?:boxed|text[a-z]*|math(?:rm|bf)|q?quad|[lc]?dots|[ ,;:!])|[\s{}~$.?_])*"
+)
 _DISPLAY_EDGE = re.compile(r"\\[\[\]]|\$\$|\\(?:begin|end)\{[a-z*]+\}")
 _FULL_STOP = re.compile(r"(?<!\bi\.e)(?<!\be\.g)(?<!\\right)(?<!\bRs)(?<!\\)[.!?](?=[\s$*]|\\[\])]|$)|[。！？]")
 _ONLY_JOINS = re.compile(r"[\W_]*(?:(?:and|or|text|q?quad)[\W_]+)*")
+_NEXT_BULLET = re.compile(r"[$\\)*,; ]*\n\s*[-*•] [$\\(* ]*")
 
 _ANNOUNCEMENT = re.compile(
     r"""answer(?: [*_]{0,2}(?:\ to\ (?:the|this|your)\ \w+)?\ (?:is|would\ be|will\ be|should\ be)\b
@@ -25,10 +28,13 @@ _ANNOUNCEMENT = re.compile(
 _LEAD_IN = re.compile(r"[\s:*]*(?:\}\s*)?")
 _DISPLAY = re.compile(r"\\\[.{0,1000}?\\\]|\$\$.{0,1000}?\$\$", re.S)
 _END_OF_ANSWER = re.compile(
-    r"\n|<\||</|(?<!\bRs)(?<!\\right)\.(?=[*$]{0,2}\s)|。|[ (](?:because|since|which|as|so|i\.e)\b"
+    r"\n|<[|｜/]|(?<!\bRs)(?<!\\right)\.(?=[*_$]{0,2}\s)|。|[ (](?:because|since|which|as|so|i\.e)\b"
+    r"|(?:[,;]| and) (?:and )?(?:I|we|this|that)\b(?![^\n.]{0,200}\d)"
 )
 # Outside math mode, a number and "!" is more often cheer than a factorial.
 _EXCLAIMED = re.compile(r"(-?[\d.,]+)!(?: [A-Z].*)?")
+_EMPHASIS = re.compile(r"\*\*|__|^_|(?<!\^)[*_]$")
+_SEEKING = re.compile(r"(?:check|verify|confirm) (?:the|this|our|my) (?:final )?$", re.I)
 _REMARK = re.compile(r"(?:indeed |not |in)?(?:correct|right|wrong|valid|consistent|reasonable|verified)\b", re.I)
 _HEADING = re.compile(r"[A-Za-z]{2}|\d+[.):] +\**[A-Za-z]")
 _PROSE_START = re.compile(rf"(?!(?:at|less|more|{'|'.join(sorted(QUALIFIERS))}) )[A-Za-z']+ [A-Za-z]{{2}}")
@@ -126,6 +132,8 @@ def _within_one_sentence(text: str, earlier: _Box, later: _Box) -> bool:
     gap = text[earlier.end : later.start]
     if _FULL_STOP.search(gap):
         return False
+    if _NEXT_BULLET.fullmatch(gap):
+        return True
     if _ONLY_JOINS.fullmatch(gap + " ") and any(join in gap for join in (",", "and", "or")):
         return True
     if text[earlier.content].endswith("."):
@@ -150,24 +158,24 @@ def _announced(text: str, truncated: bool) -> str | None:
         display = _DISPLAY.match(rest)
         stop = _END_OF_ANSWER.search(rest)
         end = display.end() if display else stop.start() if stop else len(rest)
-        answer = rest[:end].replace("**", "").strip().rstrip(".,")
+        answer = _EMPHASIS.sub("", rest[:end].strip().rstrip(".,")).strip().rstrip(".,")
         if exclaimed := _EXCLAIMED.fullmatch(answer):
             answer = exclaimed[1]
         if truncated and runs_to_the_end and not display and (not stop or rest.startswith(("\\[", "$$"))):
             cut_off = answer
-        elif answer and not _REMARK.match(answer) and _announces(marker, answer, rest[end:]):
+        elif not _BLANK.fullmatch(answer) and not _REMARK.match(answer) and _announces(marker, answer, rest[end:]):
             return answer if answer.startswith(cut_off) else None
     return None
 
 
 def _announces(marker: re.Match[str], answer: str, following: str) -> bool:
-    """Tells announcements from Markdown headings, and from a line that happens to end in "answer"."""
+    """Tells announcements from Markdown headings, "check the answer:" and a line that happens to end in "answer"."""
     if marker[0] == "####":
         return not (_HEADING.match(answer + following[:40]) and following.strip(". \n"))
+    before = marker.string[max(0, marker.start() - 40) : marker.start()].rpartition("\n")[2]
     if marker[0].lower().rstrip("* ") == "answer":
-        before = marker.string[max(0, marker.start() - 40) : marker.start()].rpartition("\n")[2]
         return before.strip("#* ").lower() in ("", "final")
-    return True
+    return not (marker[0].endswith(":") and _SEEKING.search(before))
 
 
 def _end_of(match: re.Match[str] | None) -> int:

@@ -1,5 +1,6 @@
 """Finds the answer, settles it in this process where that is exact, and asks a worker otherwise."""
 
+import re
 from functools import lru_cache
 from numbers import Real
 
@@ -12,6 +13,8 @@ from mathforge_verl.grading.verdict import Reason, Verdict
 
 # Bounds the work done in the calling process, where no deadline can interrupt it.
 LONGEST_ANSWER = 1000
+# GSM8K and MATH give a whole solution where other data sets give the answer.
+_WORKED_SOLUTION = re.compile(r"####|\\boxed|\\fbox")
 
 
 def grade(
@@ -49,12 +52,16 @@ def grade(
 
 def _gold_text(gold: object) -> str:
     if isinstance(gold, str):
-        return gold
+        return _final_answer_of(gold) if _WORKED_SOLUTION.search(gold) else gold
     if gold is None or (isinstance(gold, Real) and gold != gold):  # A missing value in a table is None or NaN.
         return ""
     if isinstance(gold, Real):
         return str(gold)
     raise MathforgeError(f"A gold answer must be text or a number, not a {type(gold).__name__}: {gold!r:.80}")
+
+
+def _final_answer_of(solution: str) -> str:
+    return ", ".join(find_answers(solution, last_number=False, truncated=False, thinking_open=False))
 
 
 @lru_cache(maxsize=2**14)
@@ -69,3 +76,5 @@ def _matches(answer: str, gold: str) -> bool:
         return Comparison(NoAlgebra()).matches(answer, gold)
     except NeedsAlgebra:
         return POOL.matches(answer, gold)
+    except (ArithmeticError, RecursionError, ValueError):  # One odd answer must not end a training run.
+        raise NoVerdict(Reason.ERROR) from None

@@ -12,6 +12,7 @@ def compute_score(
     ground_truth: str | float | None,
     extra_info: Mapping[str, Any] | None = None,
     last_number: bool = False,
+    thinking_open: bool = False,
     **kwargs: Any,
 ) -> dict[str, float]:
     """Every path gives the same keys, all floats, because veRL averages each key over the batch."""
@@ -21,7 +22,7 @@ def compute_score(
         ground_truth,
         last_number=last_number,
         truncated=bool(extra_info.get("truncated")),
-        thinking_open=bool(extra_info.get("thinking_open")),
+        thinking_open=thinking_open or bool(extra_info.get("thinking_open")),
     )
     flags = {f"grade/{reason}": float(verdict.reason is reason) for reason in Reason if reason is not Reason.CORRECT}
     return {"score": float(verdict.correct), "acc": float(verdict.correct), **flags}

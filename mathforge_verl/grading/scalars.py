@@ -15,6 +15,9 @@ _TRAILING_UNIT = re.compile(
     r'(?:"[^"]*"|/[a-z]\b|[ /.()-]|\\cdot|\^\{-?\d\})*$'
 )
 _BASE = re.compile(r"\(?([0-9][0-9A-Z.]*|[A-F][0-9A-F]+)\)?_\{(?:\(?(\d+)\)?|\"(\w+)\")\}")
+_RESIDUE = re.compile(r'(\d+)(?:\\pmod|\((?:"mod"|\\b?mod)) ?\{?(\d+)\}?\)?')
+# A power in words, or a variable that was set upright. `N` and `K` are units.
+_NO_UNIT = re.compile(r'"[xyznk]"|(?i:"(?:square|cube)" "of")')
 _MULTIPLIER = re.compile(rf'(?i)(.+?) ?"({"|".join(MULTIPLIERS)})"(.*)')
 _CLOCK = re.compile(r"([01]?\d|2[0-4]):([0-5]\d)")
 _ONLY_LETTERS = re.compile(r"\(?[^\W\d_]\)?|(?:[^\W\d_]|[\"' .,]|(?<=\")-(?=\"))+")
@@ -67,20 +70,25 @@ def read_scalar(text: str) -> Scalar:
         value, around = value[: trailing.start()], around + trailing[0]
     words = {word.casefold() for word in _WORD.findall(around)}
     # Inside `\sin 30°` the sign belongs to the angle, not to the whole value.
-    if words & (QUALIFIERS | {"x", "y", "z", "n"}) or (
-        "°" in around and re.search(r"°|\\(?:sin|cos|tan|cot|sec|csc)", value)
-    ):
+    inner_angle = "°" in around and re.search(r"°|\\(?:sin|cos|tan|cot|sec|csc)", value)
+    if words & QUALIFIERS or _NO_UNIT.search(around) or inner_angle:
         return Scalar(text)
     if base := _BASE.fullmatch(re.sub(r' ?"([A-F]+)" ?', r"\1", value)):
         value = base[1]
         words.add(f"base {base[2] or NUMBER_WORDS.get(base[3], base[3])}")
+    if residue := _RESIDUE.fullmatch(value):
+        value = residue[1]
+        words.add(f"mod {residue[2]}")
     sign = next((sign for sign in "%°" if sign in around), "")
     return Scalar(value, sign, frozenset(map(_canonical, words - FILLERS)) - FILLERS)
 
 
 def _spell_out_numbers(text: str) -> str:
-    if (word := text.strip('"').lower()) in NUMBER_WORDS:
-        return str(NUMBER_WORDS[word])
+    match [NUMBER_WORDS.get(word) for word in re.split(r'"[ -]"', text.strip('"').lower())]:
+        case [int(number)]:
+            return str(number)
+        case [int(tens), int(ones)] if tens >= 20 and 0 < ones < 10:
+            return str(tens + ones)
     if (match := _MULTIPLIER.fullmatch(text)) and (count := read_numeral(match[1])):
         return f"{count.value * Fraction(MULTIPLIERS[match[2].lower()])}{match[3]}"
     return text

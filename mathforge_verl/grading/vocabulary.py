@@ -36,7 +36,8 @@ _COUNTING = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
     "eighteen nineteen twenty"
 )
-NUMBER_WORDS = {word: value for value, word in enumerate(_COUNTING.split())}
+_TENS = "thirty forty fifty sixty seventy eighty ninety"
+NUMBER_WORDS = dict(zip(f"{_COUNTING} {_TENS}".split(), (*range(21), *range(30, 100, 10)), strict=True))
 
 _FILLERS = (
     "a an the is are of per unit about approximately exactly only just simply indeed therefore answer option choice"
@@ -48,11 +49,12 @@ _QUALIFIERS = (
     "not no never cannot except excluding than least most above below over under between beyond greater larger smaller "
     "plus minus negative squared cubed root factorial half halves third thirds quarter fourths fifths tenths "
     "hundredths twice double reciprocal inverse multiple multiples divided power mod modulo if unless maybe "
-    "possibly perhaps hundreds thousands millions billions dozens up from"
+    "possibly perhaps hundreds thousands millions billions dozens up from but within wrong incorrect "
+    "tenth hundredth thousandth sine cosine tangent logarithm"
 )
 QUALIFIERS = frozenset(_QUALIFIERS.split()) | set(MULTIPLIERS) | set(NUMBER_WORDS)
 """Change the value they stand beside, so they are never dropped as a unit is."""
 
-_SHORT_WORDS = "and or not no yes the is are for all odd per pm mph lbs hrs day men Rs AM PM"
+_SHORT_WORDS = "and or not no yes the is are for all odd per pm mph lbs hrs day men Rs AM PM DNE"
 SHORT_WORDS = frozenset(_SHORT_WORDS.split()) | {unit for unit in UNITS if len(unit) > 1} - {"mg"}
 """Too short to be told from a product of variables by their shape."""

@@ -46,6 +46,24 @@ PAIRS = r"""
 55 == \sum_{k=1}^{10} k
 6 == \gcd(12, 18)
 3 == \max(1, 3)
+\frac13 == 0.333...
+\frac16 == 0.1666\ldots
+\frac{4}{33} == 0.121212\dots
+\frac{4}{33} == 0.\dot{1}\dot{2}
+\frac17 == 0.\dot{1}4285\dot{7}
+\frac13 != 0.3133...
+\frac12 == 0{,}5
+\frac12 == \nicefrac{1}{2}
+30 == \text{thirty}
+21 == \text{twenty-one}
+21 != \text{one twenty}
+12 == \color{red}{12}
+12 == {\color{red} \large 12} \checkmark
+12 == \textcolor{blue}{12}
+7 == x \equiv 7 \pmod{10}
+7 == 7 \ (\text{mod } 10)
+7 != 8 \pmod{10}
+7 \pmod{10} != 7 \pmod{11}
 # Digit groups and lists
 1,000 == 1000
 1000 == 1,000
@@ -124,6 +142,18 @@ PAIRS = r"""
 36\pi == 36\pi \text{ cubic units}
 \pi == \pi \text{ radians}
 \frac{1}{2} == \frac{1}{2} \text{ cup}
+5 == 5\,\mathrm{N}
+5 == 5¢
+5 == 5 m
+5 == 5 m/s^2
+5 != 5m
+5 m == 5m
+5m == 5 m
+5 m != 5
+5 != 5\text{k}
+5 != \text{anything but } 5
+5 != \text{the square of } 5
+5 != 5 \text{ is wrong}
 5 != 5x
 5 != 5 \text{ or more}
 5 != \text{at least } 5
@@ -231,6 +261,8 @@ y = 2x + 3 == 2x - y + 3 = 0
 2x + y = 5 != 5
 y^2 = 4x != 4x
 0 != x + y = 0
+1 != \frac{x^2}{4} + y^2 = 1
+1 == x + y = 1
 5 == a + b = 5
 3 == \frac{6}{2} = 3
 x = 1 != 1 = 1
@@ -250,6 +282,10 @@ x_1 = 1, x_2 = 2 == x_1 = 2, x_2 = 1
 1, 2 != 1, 2, 3
 1 != 1, 2
 1 != 1 \text{ or } 2
+\frac12 == \frac12 \text{ or } 0.5
+\frac12 == 0.5 \text{ (or } 50\%)
+\frac12 != 0.5 \text{ (or } 0.6)
+0 != \emptyset
 1, 1, 2 != 1, 2, 2
 (1, 2) != (2, 1)
 6 \text{ or } 7 != (6, 7)
@@ -296,6 +332,7 @@ A != \text{(A) or (C)}
 A != A, B, C, D
 A != \text{(A) 1 (B) 2}
 ABC != ACB
+\text{DNE} == \text{does not exist}
 \emptyset == \text{no solution}
 """
 
@@ -326,3 +363,8 @@ def test_unusable_gold_is_told_from_a_wrong_answer(gold: str) -> None:
 @pytest.mark.parametrize("gold", [r"\boxed{\frac12}", r"$\frac{1}{2}$.", "\x0crac{1}{2}", r"\\frac{1}{2}", 0.5])
 def test_gold_as_data_sets_hold_it(gold: str) -> None:
     assert grade(r"\boxed{1/2}", gold).correct
+
+
+@pytest.mark.parametrize("gold", ["She has 40 + 6 = <<40+6=46>>46.\n#### 46", r"Add 40 and 6 to get $\boxed{46}$."])
+def test_a_worked_solution_stands_for_its_final_answer(gold: str) -> None:
+    assert [grade(rf"\boxed{{{answer}}}", gold).correct for answer in (46, 40)] == [True, False]

@@ -24,6 +24,8 @@ ZEROS = dict.fromkeys(
         ("27", "27", {"last_number": True}, ["score", "acc"]),
         ("27", "27", {"last_number": True, "extra_info": {"truncated": np.True_}}, ["grade/no_answer"]),
         (r"\boxed{27}", "27", {"extra_info": {"thinking_open": True}}, ["grade/no_answer"]),
+        (r"\boxed{27}", "27", {"thinking_open": True}, ["grade/no_answer"]),
+        (r"\boxed{1e9999 million}", "27", {}, ["grade/error"]),
         (r"\boxed{27}", None, {}, ["grade/unusable_gold"]),
         (r"\boxed{27}", np.float32("nan"), {}, ["grade/unusable_gold"]),
     ],
