@@ -30,13 +30,13 @@ def dr_grpo(groups: Groups) -> Floats:
     return groups.centred.copy()
 
 
-# HOLD @ESTIMATORS.register("grpo")
+@ESTIMATORS.register("grpo")
 def grpo(groups: Groups) -> Floats:
     """A = (r − mean) / (sample std + 1e-6), as in veRL, where a lone response has mean 0 and std 1."""
     return np.where(groups.sizes[groups.group_of] == 1, groups.rewards / (1 + _VERL_STD_EPSILON), _standardised(groups))
 
 
-# HOLD @ESTIMATORS.register("rloo")
+@ESTIMATORS.register("rloo")
 def rloo(groups: Groups) -> Floats:
     """A = r − the mean of the group's other responses, as in veRL, where a lone response keeps its reward."""
     sizes = groups.sizes[groups.group_of]
