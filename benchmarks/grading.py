@@ -14,6 +14,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -24,13 +25,15 @@ Grader = Callable[[str, str], bool]
 # Responses in these files end in a number and have no box.
 LAST_NUMBER_FILES = ("gsm8k",)
 WARM_UP = (r"So it is $\boxed{\sqrt{52} + y}$.", r"y + 2\sqrt{13}")
+ENDLESS = r"\boxed{\sum_{k=1}^{10^{9}} \sin(k^k)}"
 HOSTILE = {
     "power tower": r"\boxed{9^{9^{9^{9^{9}}}}}",
     "(10^9)!": r"\boxed{(10^9)!}",
     "2,000 nested braces": r"\boxed{" + "{" * 2000 + "2" + "}" * 2000 + "}",
     "100,000 digits": r"\boxed{" + "7" * 100_000 + "}",
     "100,000 characters of boxes": r"\boxed{2} " * 10_000,
-    "a sum of 10^9 terms": r"\boxed{\sum_{k=1}^{10^{9}} \sin(k^k)}",
+    "100,000 characters of different boxes": "".join(rf"\boxed{{{n}}} " for n in range(10_000, 17_143)),
+    "a sum of 10^9 terms": ENDLESS,
 }
 
 
@@ -103,6 +106,22 @@ def time_hostile_responses() -> None:
         print(f"| {name} | {verdict.reason} | {1000 * (time.perf_counter() - begun):.0f} |")
 
 
+def time_recovery() -> None:
+    from mathforge_verl.grading import Reason, grade
+    from mathforge_verl.grading.pool import POOL
+
+    begun = time.perf_counter()
+    with ThreadPoolExecutor(1000) as threads:
+        hung = [threads.submit(grade, ENDLESS, str(n)) for n in range(2 * POOL.size)]
+        # Each needs a worker, and no two share a cache entry.
+        right = [threads.submit(grade, rf"\boxed{{\sqrt{{{n * n}}}}}", str(n)) for n in range(1000)]
+    print(
+        f"\nOn {POOL.size} workers, {sum(job.result().reason is Reason.TIMED_OUT for job in hung)} of {len(hung)} hung "
+        f"inputs timed out, and {sum(job.result().correct for job in right)} of {len(right)} right answers sent "
+        f"behind them scored 1, in {time.perf_counter() - begun:.1f} s."
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="a labelled file, or a folder of them")
@@ -125,11 +144,12 @@ def main() -> None:
             result = measure_in_fresh_processes(python, name, path, 1 if name == "prime_math" else arguments.repeats)
             print(
                 f"| {path.stem} | {result['rows']} | {name} | {result['wrong']} | {result['false_accepts']} "
-                f"| {result['ms_per_row']:.2f} | {result['start_seconds']:.1f} |",
+                f"| {result['ms_per_row']:.3f} | {result['start_seconds']:.1f} |",
                 flush=True,
             )
     if "mathforge" in arguments.graders:
         time_hostile_responses()
+        time_recovery()
 
 
 if __name__ == "__main__":

@@ -1,9 +1,12 @@
 """Hostile answers, stuck workers and odd callers. How long they take is measured in benchmarks/grading.py."""
 
+import json
 import multiprocessing
+import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,6 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from mathforge_verl.cluster.environment import loopback_environment
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.grading import Reason, grade, pool
 from mathforge_verl.grading.pool import POOL
@@ -23,8 +27,9 @@ def right_answer(n: int) -> Reason:
     return grade(rf"\boxed{{\sqrt{{{n * n}}}}}", str(n)).reason
 
 
-def run_python(code: str) -> str:
-    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.strip()
+def run_python(code: str, *arguments: str, env: dict[str, str] | None = None) -> str:
+    command = [sys.executable, "-c", code, *arguments]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, env=env).stdout.strip()
 
 
 @pytest.mark.parametrize(
@@ -86,6 +91,45 @@ def test_right_answers_queued_behind_more_hung_inputs_than_workers_all_score() -
         right = list(threads.map(right_answer, range(1000, 2000)))
     assert [job.result().reason for job in hung] == [Reason.TIMED_OUT] * (POOL.size + 1)
     assert right == [Reason.CORRECT] * 1000
+
+
+@pytest.mark.ray
+def test_same_verdicts_on_the_main_thread_another_thread_and_a_ray_actor() -> None:
+    cases = [
+        (r"\boxed{0.5}", "1/2", "correct"),
+        (r"\boxed{25\%}", r"\frac{\sqrt4}{8}", "correct"),
+        (r"\boxed{(x+1)^2}", "x^2+1", "wrong"),
+        (ENDLESS, "1", "timed_out"),
+        (r"\boxed{(x+1)^2}", "x^2+2x+1", "correct"),
+        ("7", "7", "no_answer"),
+    ]
+    code = f"""
+import json, pathlib, sys
+from concurrent.futures import ThreadPoolExecutor
+import ray
+from mathforge_verl.cluster.connect import Needs, start_embedded
+
+def reasons():
+    from mathforge_verl.grading import grade, grader
+    grader._matches.cache_clear()
+    return [grade(response, gold).reason.value for response, gold, _ in {cases!r}]
+
+@ray.remote
+class Actor:
+    async def run(self):
+        return ThreadPoolExecutor().submit(reasons).result()
+
+start_embedded(Needs(nodes=1, gpus_per_node=1, cpus_per_node=1, other_cpus=0), pathlib.Path(sys.argv[1]), {{}})
+try:
+    in_actor = ray.get(Actor.remote().run.remote())
+finally:
+    ray.shutdown()
+print(json.dumps([reasons(), ThreadPoolExecutor().submit(reasons).result(), in_actor]))
+"""
+    # Ray's socket paths would be too long under pytest's folder.
+    with tempfile.TemporaryDirectory(prefix="mf") as scratch:
+        output = run_python(code, scratch, env=os.environ | loopback_environment(Path(scratch)))
+    assert json.loads(output.splitlines()[-1]) == [[reason for _, _, reason in cases]] * 3
 
 
 def test_a_frozen_worker_is_killed_and_the_time_out_is_not_cached(monkeypatch: pytest.MonkeyPatch) -> None:
