@@ -24,6 +24,7 @@ from mathforge_verl.grading.structure import (
     read,
     readings,
 )
+from mathforge_verl.grading.vocabulary import UNITS
 
 _FUNCTION = re.compile(r"(.+)\(([a-z])\)")
 # Only in an answer: data sets space out products such as `2 m`, but models write `2m`.
@@ -155,7 +156,7 @@ class Comparison:
     def _same_scalar(self, answer: Scalar, gold: Scalar) -> bool:
         if not (answer.words <= gold.words or gold.words <= answer.words):
             return False
-        if answer.sign and gold.sign and answer.sign != gold.sign:
+        if answer.sign != gold.sign and _has_unit(answer) and _has_unit(gold):
             return False
         if answer.minutes is not None and gold.minutes is not None:
             return answer.text == gold.text or answer.minutes == gold.minutes
@@ -212,6 +213,10 @@ def _is_region(node: Node) -> bool:
     if isinstance(node, Collection):
         return any(map(_is_region, node.items))
     return isinstance(node, Union | Difference | Relation)
+
+
+def _has_unit(scalar: Scalar) -> bool:
+    return bool(scalar.sign or scalar.words & UNITS.keys() - {"in"})  # "in" is as often the word as the inch.
 
 
 def _is_curve(equation: Relation) -> bool:

@@ -78,8 +78,8 @@ def read_expression(text: str) -> sympy.Expr | None:
     if numeral := read_numeral(text):
         return sympy.Rational(numeral.value)
     text = re.sub(r'"([a-zA-Z])"', r" \1", text)
-    # The parser would drop a base, and multiply the digits on either side of a space.
-    if '"' in text or re.search(r"\d_|\d \d+(?![\d/])|\\dots|\.\.", text):
+    # The parser would drop a base, multiply the digits on either side of a space, and miss an integral's `dx`.
+    if '"' in text or re.search(r"\d_|\d \d+(?![\d/])|\\dots|\.\.|\\int", text):
         return None
     try:
         parsed = _Parser(config=ConversionConfig(lowercase_symbols=False)).parse(_for_parser(_bracket_calls(text)))

@@ -161,6 +161,8 @@ _PLAIN_INTEGER = re.compile(r"-?[0-9]+")
 def respell(text: str) -> str:
     if _PLAIN_INTEGER.fullmatch(text):
         return text
+    if text.count("}") > text.count("{"):  # Left over where a data set cut the answer out of its box.
+        text = re.sub(r"(?<!\\)\}\s*$", "", text)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", _apply(_UNICODE, text).translate(_SIGNS)).replace("−", "-")
     text = _quote_bare_words(_unwrap(_apply(_LAYOUT, text.replace('"', " "))))

@@ -128,6 +128,9 @@ PAIRS = r"""
 \frac{\pi}{6} == 30^{\circ}
 \frac{\pi}{6} != 30
 30^\circ != 30\%
+20\% != 20 \text{ minutes}
+60 \text{ km} != 60^\circ
+30^\circ == \frac{\pi}{6} \text{ radians}
 \frac12 == \sin 30^\circ
 5 \text{ cm} == 5 \text{ centimeters}
 5 \text{ cm} != 5 \text{ m}
@@ -246,6 +249,8 @@ I(0) e^{-t} != I(0)
 \sqrt{4^{2012} + 1} != 2^{2012}
 \sqrt{4^{2012}} == 2^{2012}
 # Names and equations
+\int x \, dx = \frac{x^2}{2} + C == \int x \, dx = C + 0.5x^2
+\int x \, dx = \frac{x^2}{2} + C != \int x \, dx = \frac{x^2}{3} + C
 f(x) = x + 1 \text{ for } x \in [0, 1] != f(x) = x + 2 \text{ for } x \in [0, 1]
 y = 1 \text{ when } x = 2 != y = 3 \text{ when } x = 2
 x = 1, y = 2 == x = 1 \quad y = 2
@@ -360,7 +365,7 @@ def test_unusable_gold_is_told_from_a_wrong_answer(gold: str) -> None:
     assert (verdict.reason, verdict.answer, verdict.correct) == (Reason.UNUSABLE_GOLD, "1", False)
 
 
-@pytest.mark.parametrize("gold", [r"\boxed{\frac12}", r"$\frac{1}{2}$.", "\x0crac{1}{2}", r"\\frac{1}{2}", 0.5])
+@pytest.mark.parametrize("gold", [r"\boxed{\frac12}", r"$\frac{1}{2}$.", "\x0crac{1}{2}", r"\\frac{1}{2}", "1/2}", 0.5])
 def test_gold_as_data_sets_hold_it(gold: str) -> None:
     assert grade(r"\boxed{1/2}", gold).correct
 

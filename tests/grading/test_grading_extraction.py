@@ -55,6 +55,7 @@ def test_boxes(response: str, expected: str | None) -> None:
         "**Answer:** 46",
         "The answer is __46__.",
         "The answer is *46*.",
+        "The\xa0answer\xa0is\u202f46.",
         "The answer is `46`.",
         "The answer is 46 and we are done.",
         "The answer is 46, I think.",

@@ -75,11 +75,11 @@ def boxed(answer: str) -> str:
 
 
 def with_a_digit_changed(gold: str, generator: random.Random) -> str | None:
-    # Digits that need not matter: in a name, a unit's power, an approximation, an option's text, a power of -1.
+    # Digits that need not matter: in a name, the working, a unit's power, a rounding, an option's text, a power of -1.
     if re.search(r"\(-1\)\^|^(?:\\text\{)?\(?[A-E][.)]", gold):
         return None
     value = re.split(r"\\approx|≈", gold)[0]
-    start = max(value.rfind("="), 0)
+    start = max(value.rfind("="), gold.rfind(r"\boxed"), 0)
     ignored = [match.span() for match in re.finditer(r"_\{[^{}]*\}|_\d|(?:[a-z]{2}|[ {]m)\}?\^\{?-?\d", value)]
     places = [
         match.start()
