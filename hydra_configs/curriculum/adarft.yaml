@@ -3,5 +3,5 @@ name: adarft
 beta: 0.5  # the accuracy to aim at
 alpha: 2.0  # how sharply the target reacts
 eta: null  # its largest move in a step; null is half the range
-min_difficulty: 0.0
-max_difficulty: 100.0
+min_difficulty: null  # null fits the range to the pool
+max_difficulty: null

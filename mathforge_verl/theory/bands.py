@@ -1,4 +1,4 @@
-"""Five bands of difficulty, and when a difficulty counts as a solve rate."""
+"""Five bands of difficulty."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -7,14 +7,7 @@ from mathforge_verl.algorithms.groups import Floats
 
 # Fifths of the solve rate: above 0.8, above 0.6, and so on down to 0.2 or less.
 BANDS = ("easiest", "easy", "medium", "hard", "hardest")
-
-# MATH levels end at 5, contest ratings at 10 and school years at about 12.
-HIGHEST_LABEL = 20
-
-
-def is_failure_percentage(lowest: float, highest: float) -> bool:
-    """Whether a pool's difficulties, from `lowest` to `highest`, are read as 100 · (1 − solve rate)."""
-    return lowest >= 0 and HIGHEST_LABEL < highest <= 100
+BAND_LABELS = ("easiest\n> 0.8", "easy\n0.6–0.8", "medium\n0.4–0.6", "hard\n0.2–0.4", "hardest\n≤ 0.2")
 
 
 def band_of(solve_rates: ArrayLike) -> NDArray[np.intp]:

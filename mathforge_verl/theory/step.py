@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mathforge_verl.algorithms import Groups
+from mathforge_verl.curricula.scale import is_failure_percentage
 from mathforge_verl.errors import MathforgeError
-from mathforge_verl.theory.bands import BANDS, band_of, band_shares, is_failure_percentage
+from mathforge_verl.theory.bands import BANDS, band_of, band_shares
 from mathforge_verl.theory.closed_forms import all_right_rate, all_wrong_rate
 
 
