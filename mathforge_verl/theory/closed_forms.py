@@ -4,6 +4,8 @@ Every function takes scalars or arrays that broadcast together, and returns a sc
 """
 
 import math
+from bisect import bisect_left
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -74,7 +76,7 @@ def group_size_for_epsilon(epsilon: ArrayLike, p: ArrayLike) -> Any:
 
 def exact_group_size(epsilon: ArrayLike, p: ArrayLike) -> Any:
     """The smallest G whose E[σ] is at least 1 − ε of its limit."""
-    return _plain(np.vectorize(_smallest_group, otypes=[np.int64])(_losses(epsilon), _mixed_rates(p)))
+    return _plain(np.vectorize(_exact_group_size, otypes=[np.int64])(_losses(epsilon), _mixed_rates(p)))
 
 
 def arcsine_objective(p: ArrayLike) -> Any:
@@ -138,20 +140,24 @@ def binomial_chances(p: ArrayLike, G: int) -> Floats:
     return chances / chances.sum(-1, keepdims=True)
 
 
-def _smallest_group(epsilon: float, p: float) -> int:
-    def is_enough(size: int) -> bool:
-        return expected_gradient(p, size) >= (1 - epsilon) * gradient_limit(p) * (1 - 1e-14)
-
-    # σ is concave in k / G, so E[σ] rises with G.
+def smallest_group(is_enough: Callable[[int], bool], largest: int) -> int | None:
+    """The first G from 2 to `largest` that is enough, given that every larger one is too."""
     too_small, enough = 1, 2
+    # Doubling first, because a trial's cost grows with G.
     while not is_enough(enough):
-        too_small, enough = enough, 2 * enough
-        if enough > LARGEST_GROUP:
-            raise MathforgeError(f"At p = {p:g}, ε = {epsilon:g} needs a group of over {LARGEST_GROUP:,} responses.")
-    while enough - too_small > 1:
-        middle = (too_small + enough) // 2
-        too_small, enough = (too_small, middle) if is_enough(middle) else (middle, enough)
-    return enough
+        if enough >= largest:
+            return None
+        too_small, enough = enough, min(largest, 2 * enough)
+    return bisect_left(range(enough), True, lo=too_small + 1, key=is_enough)
+
+
+def _exact_group_size(epsilon: float, p: float) -> int:
+    wanted = (1 - epsilon) * gradient_limit(p) * (1 - 1e-14)
+    # σ is concave in k / G, so E[σ] rises with G.
+    size = smallest_group(lambda size: expected_gradient(p, size) >= wanted, LARGEST_GROUP)
+    if size is None:
+        raise MathforgeError(f"At p = {p:g}, ε = {epsilon:g} needs a group of over {LARGEST_GROUP:,} responses.")
+    return size
 
 
 def _outcomes(size: float) -> Floats:
