@@ -1,1 +1,1 @@
-"""Problems: reading them, and the demo's."""
+"""Problems: reading, checking, splitting and writing them. docs/data.md is the manual."""

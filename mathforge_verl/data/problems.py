@@ -1,17 +1,21 @@
 """A table of problems in veRL's layout, each with a unique id."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
+from mathforge_verl.data.questions import question_keys
+from mathforge_verl.data.splits import families, held_out
+
 
 @dataclass(frozen=True)
 class Problems:
     table: pa.Table
     prompt_key: str = "prompt"
+    notes: tuple[str, ...] = ()  # what the reader inferred or left out
 
     def __len__(self) -> int:
         return self.table.num_rows
@@ -36,11 +40,10 @@ class Problems:
         return difficulties.cast(pa.float64()).to_numpy()
 
     def where(self, keep: ArrayLike) -> "Problems":
-        return Problems(self.table.filter(pa.array(keep, pa.bool_())), self.prompt_key)
+        return replace(self, table=self.table.filter(pa.array(keep, pa.bool_())))
 
     def hold_out(self, count: int, seed: int) -> tuple["Problems", "Problems"]:
-        """The rest, and `count` random prompts. Real pools repeat prompts, so every copy of one leaves together."""
-        numbers: dict[str, int] = {}
-        prompt_of = np.array([numbers.setdefault(repr(prompt), len(numbers)) for prompt in self.prompts])
-        held = np.isin(prompt_of, np.random.default_rng(seed).permutation(len(numbers))[:count])
+        """The rest, and at least `count` random questions. Each leaves with its copies and its rewrites."""
+        keys = question_keys(self.table[self.prompt_key])
+        held = held_out(keys, families(keys, self.table["extra_info"]), count, seed)
         return self.where(~held), self.where(held)

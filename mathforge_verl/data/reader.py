@@ -1,103 +1,124 @@
-"""Reads problem files, and says what is wrong with one that cannot be trained on."""
+"""The one reader of problems, which every command uses. docs/data.md states its rules."""
 
-from collections import Counter
+from bisect import bisect_right
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.json
-import pyarrow.parquet
+from numpy.typing import NDArray
 
-from mathforge_verl.data import demo
+from mathforge_verl.data.columns import Columns
+from mathforge_verl.data.findings import DESCRIPTIONS, UNUSABLE, Finding, describe, listed, printable
+from mathforge_verl.data.ids import unique_ids
+from mathforge_verl.data.layout import to_verl_layout
 from mathforge_verl.data.problems import Problems
+from mathforge_verl.data.questions import question_keys
+from mathforge_verl.data.sources import find_sources
+from mathforge_verl.data.tables import fields_of, stack, struct_of, with_column
 from mathforge_verl.errors import MathforgeError
 
-_READERS = {".parquet": pyarrow.parquet.read_table, ".jsonl": pyarrow.json.read_json, ".json": pyarrow.json.read_json}
+# More unusable rows than this suggest a wrong column or a damaged file.
+_LARGEST_SHARE_LEFT_OUT = 0.05
+_ROWS_IN_A_NOTE = 5
 
 
-def read_problems(files: Sequence[str], prompt_key: str = "prompt", needs_gold: bool = True) -> Problems:
-    """A row without `extra_info.id` gets `NAME:ROW`, from its file's name and its row, counted from 0."""
-    stems = [Path(file).stem for file in files]
-    tables = []
-    for number, (file, stem) in enumerate(zip(files, stems, strict=True)):
-        table = _read_table(file)
-        _check_prompts(table, prompt_key, file)
-        if needs_gold:
-            _check_gold(table, file)
-        if "data_source" not in table.column_names:
-            table = table.append_column("data_source", pa.repeat(stem, len(table)))
-        tables.append(_with_ids(table, stem if stems.count(stem) == 1 else f"{stem}-{number}", file))
-    try:
-        problems = Problems(pa.concat_tables(tables, promote_options="permissive"), prompt_key)
-    except pa.ArrowException as error:
-        raise MathforgeError(f"The columns of {', '.join(files)} do not fit together: {error}") from error
-    repeated, count = Counter(problems.ids).most_common(1)[0]
-    if count > 1:
-        raise MathforgeError(f"extra_info.id must be unique, but {count} rows of {', '.join(files)} have '{repeated}'.")
-    return problems
+@dataclass(frozen=True)
+class Origins:
+    """Where each row of a table came from."""
+
+    names: list[str]
+    starts: list[int]
+
+    def locate(self, position: int) -> tuple[str, int]:
+        """The source, and the row in it. Rows count from 1, without headers and blank lines."""
+        source = bisect_right(self.starts, position) - 1
+        return self.names[source], int(position) - self.starts[source] + 1
+
+    def place(self, position: int) -> str:
+        name, row = self.locate(position)
+        return f"row {row}" if len(self.names) == 1 else f"row {row} of {printable(name)}"
 
 
-def _read_table(file: str) -> pa.Table:
-    if file in demo.FILES:
-        return pa.Table.from_pylist(demo.rows(file))
-    path = Path(file).expanduser()
-    if not path.is_file():
-        raise MathforgeError(f"There is no data file at {file}.")
-    if path.suffix.lower() not in _READERS:
-        raise MathforgeError(f"{file} is not a .parquet or .jsonl file.")
-    try:
-        table = _READERS[path.suffix.lower()](path)
-        table.validate(full=True)
-    except (pa.ArrowException, OSError) as error:
-        raise MathforgeError(f"Cannot read {file} as parquet or UTF-8 JSON Lines: {error}") from error
-    if not len(table):
-        raise MathforgeError(f"{file} has no rows.")
-    # Metadata from pandas or datasets would describe the columns as they were before ids were added.
-    return table.replace_schema_metadata()
+@dataclass(frozen=True)
+class Reading:
+    """Every row that was read, the unusable ones included."""
+
+    problems: Problems
+    keys: NDArray[np.uint64]
+    findings: list[Finding]
+    origins: Origins
+
+    def without(self, findings: Sequence[Finding], kinds: Sequence[str]) -> NDArray[np.bool_]:
+        """Which rows have no finding of these kinds."""
+        keep = np.ones(len(self.problems), bool)
+        keep[[finding.position for finding in findings if finding.kind in kinds]] = False
+        return keep
 
 
-def _has_fields(kind: pa.DataType, *names: str) -> bool:
-    return pa.types.is_struct(kind) and set(names) <= set(kind.names)
+def read_problems(
+    files: Sequence[str], prompt_key: str = "prompt", needs_gold: bool = True, columns: Columns | None = None
+) -> Problems:
+    """Leaves out the odd row with no question or no usable gold answer, and names it in `notes`.
 
-
-def _refuse_rows(is_bad: pa.ChunkedArray, file: str, fault: str) -> None:
-    rows = pc.indices_nonzero(is_bad.fill_null(True))
-    if len(rows):
-        raise MathforgeError(f"{file}: {len(rows):,} row(s) have {fault}. The first is row {rows[0]}, counted from 0.")
-
-
-def _check_prompts(table: pa.Table, key: str, file: str) -> None:
-    if key not in table.column_names:
+    Without `needs_gold`, a `reward_model` column is neither checked nor changed.
+    """
+    reading = read_every_row(files, prompt_key, needs_gold, columns)
+    usable = reading.without(reading.findings, UNUSABLE)
+    names = printable(", ".join(files))
+    summaries = {kind: _summary(reading, kind) for kind in DESCRIPTIONS}
+    if any((~part).mean() > _LARGEST_SHARE_LEFT_OUT for part in np.split(usable, reading.origins.starts[1:])):
         raise MathforgeError(
-            f"{file} has no '{key}' column (data.prompt_key), so it is not in veRL's layout. "
-            f"Its columns are: {', '.join(table.column_names)}."
+            f"{names}: {'; '.join(filter(None, map(summaries.get, UNUSABLE)))}. That is over "
+            f"{_LARGEST_SHARE_LEFT_OUT:.0%} of a file. `mathforge prepare` lists such rows and writes the others."
         )
-    if not _has_fields(getattr(table[key].type, "value_type", pa.null()), "role", "content"):
-        raise MathforgeError(f"{file}: '{key}' must be a list of messages, each with a role and content.")
-    prompts = table[key].combine_chunks()
-    lacks_text = pc.list_parent_indices(prompts).filter(pc.struct_field(prompts.flatten(), "content").is_null())
-    has_hole = pc.is_in(pa.arange(0, len(table)), lacks_text)
-    _refuse_rows(pc.or_(pc.equal(pc.list_value_length(prompts), 0), has_hole), file, "no prompt")
+    notes = [
+        f"{names}: {'left out, as ' if kind in UNUSABLE else ''}{summary}."
+        for kind, summary in summaries.items()
+        if summary
+    ]
+    problems = reading.problems if usable.all() else reading.problems.where(usable)
+    return replace(problems, notes=(*problems.notes, *notes))
 
 
-def _check_gold(table: pa.Table, file: str) -> None:
-    if "reward_model" not in table.column_names or not _has_fields(table["reward_model"].type, "ground_truth"):
-        raise MathforgeError(f"{file} has no gold answers (reward_model.ground_truth).")
-    gold = pc.struct_field(table["reward_model"], "ground_truth")
-    if pa.types.is_nested(gold.type) or pa.types.is_temporal(gold.type):
-        raise MathforgeError(f"{file}: reward_model.ground_truth must be text or a number, but is {gold.type}.")
-    _refuse_rows(pc.equal(pc.utf8_trim_whitespace(gold.cast(pa.string())), ""), file, "no gold answer")
+def _summary(reading: Reading, kind: str) -> str | None:
+    found = [finding for finding in reading.findings if finding.kind == kind]
+    if not found:
+        return None
+    places = [reading.origins.place(finding.position) for finding in found[:_ROWS_IN_A_NOTE]]
+    places[0] += f" ({found[0].detail})"
+    return f"{describe(kind, len(found))}: {', '.join(places)}{' and more' if len(found) > len(places) else ''}"
 
 
-def _with_ids(table: pa.Table, name: str, file: str) -> pa.Table:
-    fields = {}
-    if "extra_info" in table.column_names:
-        extra_info, table = table["extra_info"].combine_chunks(), table.drop_columns("extra_info")
-        if pa.types.is_struct(extra_info.type):
-            fields = dict(zip(extra_info.type.names, extra_info.flatten(), strict=True))
-        elif not pa.types.is_null(extra_info.type):
-            raise MathforgeError(f"{file}: extra_info must hold named fields, but is {extra_info.type}.")
-    ids = pa.array([f"{name}:{row}" for row in range(len(table))])
-    fields["id"] = pc.coalesce(fields["id"].cast(pa.string()), ids) if "id" in fields else ids
-    return table.append_column("extra_info", pa.StructArray.from_arrays(list(fields.values()), list(fields)))
+def read_every_row(
+    files: Sequence[str], prompt_key: str = "prompt", needs_gold: bool = True, columns: Columns | None = None
+) -> Reading:
+    sources = [source for name in files for source in find_sources(name)]
+    if not sources:
+        raise MathforgeError("No data file is named.")
+    columns = replace(columns or Columns(), exact=None if needs_gold else "reward_model")
+    if prompt_key != "prompt" and not columns.question:
+        columns = replace(columns, question=prompt_key)
+    tables, findings, notes, starts = [], [], [], [0]
+    for source in sources:
+        remarks: list[str] = []
+        try:
+            table, found = to_verl_layout(source.read(columns, remarks), prompt_key, columns, needs_gold, remarks)
+        except MathforgeError as error:
+            raise MathforgeError(f"Cannot read {printable(source.name)}: {error}") from error
+        if "data_source" not in table.column_names:
+            table = table.append_column("data_source", pa.repeat(source.data_source, len(table)))
+        if remarks:
+            notes.append(f"{printable(source.name)}: {'; '.join(remarks)}.")
+        findings += [finding._replace(position=finding.position + starts[-1]) for finding in found]
+        starts.append(starts[-1] + len(table))
+        tables.append(table)
+
+    table, clashed = stack(tables, columns.exact)
+    if clashed:
+        notes.append(f"The files give {listed(clashed)} different types, so the values that clash became text.")
+    origins = Origins([source.name for source in sources], starts[:-1])
+    keys, extra_info = question_keys(table[prompt_key]), fields_of(table["extra_info"])
+    extra_info["id"] = unique_ids(extra_info["id"], keys, origins.place)
+    table = with_column(table, "extra_info", struct_of(extra_info))
+    return Reading(Problems(table, prompt_key, tuple(notes)), keys, findings, origins)
