@@ -8,6 +8,7 @@ import warnings
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
+import sympy
 from sympy.parsing import sympy_parser
 
 from mathforge_verl.grading.algebra import SympyAlgebra
@@ -44,6 +45,9 @@ def _confine() -> None:
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP_BYTES, MEMORY_CAP_BYTES))
     # sympy turns any string it is handed into a value through this function, which calls eval.
     sympy_parser.eval_expr = _refuse_to_run_text
+    # To learn an integer's sign, sympy tries other facts in random order. A test for primes can outlast the deadline.
+    for fact in ("prime", "composite"):
+        del sympy.Integer._prop_handler[fact]
     warnings.simplefilter("ignore")
 
 

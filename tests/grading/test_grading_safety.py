@@ -56,6 +56,11 @@ def test_hostile_answers_are_simply_wrong(answer: str) -> None:
     assert grade(rf"\boxed{{{answer}}}", "1").reason is Reason.WRONG
 
 
+def test_huge_integers_never_time_out_by_chance() -> None:
+    verdicts = [grade(rf"\boxed{{\frac{{1}}{{{n}! + 1}}}}", r"\frac{1}{3000! + 1}") for n in range(3001, 3041)]
+    assert {verdict.reason for verdict in verdicts} == {Reason.WRONG}
+
+
 def test_repeated_boxes() -> None:
     assert grade(r"\boxed{1} " * 10_000, "1").correct
     assert grade("".join(rf"\boxed{{{n}}} " for n in range(10_000)), "9999").reason is Reason.WRONG
