@@ -12,8 +12,10 @@ from watch import machine
 
 from mathforge_verl.curricula import CURRICULA, Curriculum
 from mathforge_verl.theory.curriculum_trial import run_trial
+from mathforge_verl.theory.methods import Method
 from mathforge_verl.theory.pool import made_up_pool
 from mathforge_verl.theory.pool_files import read_pool
+from mathforge_verl.theory.simulator import Settings, train
 
 STEPS, MILLION, BATCH = 100, 1_000_000, 1024
 
@@ -57,6 +59,17 @@ def awkward_cases(pools: dict[str, np.ndarray], seeds: int) -> None:
             pair = (trials(name, used, seeds, True, **trial)[:, column].mean() for name in ("online", "uniform"))
             cells.append(" / ".join(f"{value:.3f}" for value in pair))
         print(f"| {case} | {measure} | {' | '.join(cells)} |", flush=True)
+    cells = [
+        " / ".join(f"{learned(name, pool, seeds):.3f}" for name in ("online", "uniform")) for pool in pools.values()
+    ]
+    print(f"| one epoch of GRPO, no carry-over | final solve rate | {' | '.join(cells)} |")
+
+
+def learned(name: str, pool: np.ndarray, seeds: int) -> float:
+    """Where nothing carries over, a question that is never drawn is never learned: online's worst case."""
+    settings = Settings(steps=len(pool) // 256, batch=256, carry_over=0, curriculum=name, give_difficulties=False)
+    runs = (list(train(1 - pool / 100, Method("grpo"), settings, seed)) for seed in range(seeds))
+    return float(np.mean([steps[-1].pool_rates_after for steps in runs]))
 
 
 def draw_times(pool: np.ndarray) -> None:

@@ -10,7 +10,7 @@ from rich.table import Table
 
 from mathforge_verl.data.findings import printable
 from mathforge_verl.theory.bands import BAND_LABELS, BANDS
-from mathforge_verl.theory.diagnosis import LARGEST_ADVISED, Diagnosis, Needed, Shares
+from mathforge_verl.theory.diagnosis import Diagnosis, Needed, Shares
 
 if TYPE_CHECKING:
     from mathforge_verl.theory.comparison import Comparison, Estimate
@@ -49,15 +49,15 @@ def _show_silence(diagnosis: Diagnosis) -> None:
         for row in diagnosis.by_group_size
     ]
     if any(row.subsampled_questions for row in diagnosis.by_group_size):
-        heads += ["subsampled\nsilent", "closed form\nis over by", "questions"]
+        heads += ["subsampled\nsilent", "silent at\nraw k/n", "questions"]
         for cells, row in zip(rows, diagnosis.by_group_size, strict=True):
-            checked = (row.subsampled_silent, row.closed_form_minus_subsampled)
+            checked = (row.subsampled_silent, row.raw_rates_silent)
             cells += [*map(_percent, checked), f"{row.subsampled_questions:,}"]
     _table("Silent groups at each group size", heads, rows)
 
 
 def _sizes(needs: Iterable[Needed]) -> str:
-    return ", ".join(f"{need.share:.0%}: {need.group_size or f'over {LARGEST_ADVISED}'}" for need in needs)
+    return ", ".join(f"{need.share:.0%}: {need.group_size or f'over {need.largest_tried}'}" for need in needs)
 
 
 def _share_cells(shares: Shares) -> list[str]:

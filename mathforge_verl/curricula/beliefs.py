@@ -27,8 +27,8 @@ class Beliefs:
     first results, so only the order of difficulties matters: any scale will do, and a wrong one misleads nothing.
     """
 
-    def __init__(self, difficulties: Floats, visit_memory: float, step_memory: float) -> None:
-        self.visit_memory, self.step_memory = visit_memory, step_memory
+    def __init__(self, difficulties: Floats, response_memory: float, step_memory: float) -> None:
+        self.response_memory, self.step_memory = response_memory, step_memory
         self.stratum = _strata(difficulties)
         self.step = 0
         self.right, self.wrong = np.zeros(len(difficulties)), np.zeros(len(difficulties))
@@ -45,7 +45,8 @@ class Beliefs:
         for moment, values in zip(self.moments, terms, strict=True):
             moment += np.bincount(self.stratum[questions], is_first * values, len(moment))
         self.fading_visits[questions] = self.recent_visits(questions) + 1
-        kept = self.visit_memory * self._fading(questions)
+        # Training on a question changes its solve rate, so new results soon displace old ones.
+        kept = self.response_memory**attempts * self._fading(questions)
         self.right[questions] = kept * self.right[questions] + right
         self.wrong[questions] = kept * self.wrong[questions] + attempts - right
         self.last_step[questions] = self.step

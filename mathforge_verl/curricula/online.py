@@ -33,16 +33,16 @@ class Online(Selective):
         responses: int = 8,
         explore: float = 0.2,
         retry: float = 0.01,
-        repeat_penalty: float = 0.008,
-        visit_memory: float = 0.8,
+        repeat_penalty: float = 0.015,
+        response_memory: float = 0.87,
         step_memory: float = 0.99,
     ) -> None:
         super().__init__(difficulties, seed)
         if not (explore >= 0 and retry >= 0 and explore + retry <= 1):
             raise MathforgeError("The online curriculum's explore and retry are shares that add up to 1 or less.")
-        if not (0 < visit_memory <= 1 and 0 < step_memory <= 1 and 0 <= repeat_penalty <= 1):
+        if not (0 < response_memory <= 1 and 0 < step_memory <= 1 and 0 <= repeat_penalty <= 1):
             raise MathforgeError(
-                "The online curriculum needs visit_memory and step_memory above 0 and at most 1, "
+                "The online curriculum needs response_memory and step_memory above 0 and at most 1, "
                 "and repeat_penalty from 0 to 1."
             )
         if not responses >= 1:
@@ -50,7 +50,7 @@ class Online(Selective):
         # One response is never a valid group. What PPO learns from it grows with p(1 − p), as a pair's chance does.
         self.responses = int(np.clip(responses, 2, _MOST_RESPONSES))
         self.explore, self.retry, self.repeat_penalty = explore, retry, repeat_penalty
-        self.beliefs = Beliefs(self.difficulties, visit_memory, step_memory)
+        self.beliefs = Beliefs(self.difficulties, response_memory, step_memory)
 
     def _choose(self, size: int, available: Mask) -> Questions:
         seen, limit = self.visits > 0, max(_CANDIDATES, _CANDIDATE_BATCHES * size)

@@ -1,7 +1,7 @@
 """What group size and estimator will do to a pool, from its solve rates alone."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from mathforge_verl.theory.pool import Pool
 
 GROUP_SIZES = (2, 4, 8, 16, 32, 64, 128)
 LARGEST_ADVISED = 4096
+# A fit to n responses a question says next to nothing of silence in groups beyond this many times n.
+_FURTHEST_EXTRAPOLATION = 4
 # The estimators are run on a group of every outcome, which is G² responses.
 LARGEST_GROUP_SIZE = 512
 
@@ -33,17 +35,18 @@ class AtGroupSize:
     all_wrong: float
     # The pool's E[σ] as a share of its limit. None if no question can give a gradient.
     gradient_kept: float | None
-    # Over all subsets of the recorded responses, for the questions that have enough, and the closed form for the same.
+    # For the questions with enough recorded responses: over all subsets of those, and the closed form at k / n.
     subsampled_silent: float | None
+    raw_rates_silent: float | None
     subsampled_questions: int
-    closed_form_minus_subsampled: float | None
 
 
 @dataclass(frozen=True)
 class Needed:
     share: float
-    # None if no size up to LARGEST_ADVISED is enough.
+    # None if no size up to `largest_tried` is enough.
     group_size: int | None
+    largest_tried: int
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class Diagnosis:
     source: str
     questions: int
     mean_solve_rate: float
+    # Shares of the questions as recorded, with no fit.
     never_solved: float
     always_solved: float
     group_size: int
@@ -77,8 +81,9 @@ def diagnose(pool: Pool, group_size: int = 8, group_sizes: Sequence[int] = GROUP
         raise MathforgeError(f"The group size must be from 2 to {LARGEST_GROUP_SIZE}, not {group_size}.")
     if not all(1 <= size <= LARGEST_ADVISED for size in group_sizes):
         raise MathforgeError(f"The group sizes to compare must be from 1 to {LARGEST_ADVISED:,}.")
-    rates = _Histogram(pool.solve_rates)
-    rows = {size: _at_group_size(pool, rates, size) for size in sorted({group_size, *group_sizes})}
+    # The limit of large groups hangs on rates too near 0 and 1 for a fit to place, so it takes rates as recorded.
+    rates, recorded = _Histogram(pool), _Histogram(replace(pool, attempts=None))
+    rows = {size: _at_group_size(pool, rates, recorded, size) for size in sorted({group_size, *group_sizes})}
     masses = {name: method_named(name).mass_by_outcome(group_size) for name in method_names()}
     return Diagnosis(
         source=pool.source,
@@ -88,13 +93,13 @@ def diagnose(pool: Pool, group_size: int = 8, group_sizes: Sequence[int] = GROUP
         always_solved=float((pool.solve_rates == 1).mean()),
         group_size=group_size,
         by_group_size=list(rows.values()),
-        needed_for_silent_share=[Needed(share, rates.size_for_silent_share(share)) for share in _SILENT_SHARES],
-        needed_for_gradient_kept=[Needed(share, rates.size_for_gradient(share)) for share in _GRADIENT_SHARES],
+        needed_for_silent_share=[rates.size_for_silent_share(share) for share in _SILENT_SHARES],
+        needed_for_gradient_kept=[recorded.size_for_gradient(share) for share in _GRADIENT_SHARES],
         question_shares=rates.shares(1.0),
         gradient_mass={name: rates.shares(forms.binomial_mean(mass, rates.values)) for name, mass in masses.items()},
         gradient_mass_limit={
-            "dr_grpo": rates.shares(forms.reward_variance(rates.values)),
-            "grpo": rates.shares(forms.gradient_limit(rates.values)),
+            "dr_grpo": recorded.shares(forms.reward_variance(recorded.values)),
+            "grpo": recorded.shares(forms.gradient_limit(recorded.values)),
         },
         warnings=_warnings(pool, rows[group_size], rates),
         notes=list(pool.notes),
@@ -104,9 +109,11 @@ def diagnose(pool: Pool, group_size: int = 8, group_sizes: Sequence[int] = GROUP
 class _Histogram:
     """A pool's distinct solve rates and the share of questions at each. Very many are merged into narrow bins."""
 
-    def __init__(self, solve_rates: Floats) -> None:
-        self.values, counts = np.unique(solve_rates, return_counts=True)
-        self.weights = counts / counts.sum()
+    def __init__(self, pool: Pool) -> None:
+        self.values, self.weights = pool.distribution()
+        self.largest = LARGEST_ADVISED
+        if pool.attempts is not None:
+            self.largest = min(self.largest, int(_FURTHEST_EXTRAPOLATION * np.median(pool.attempts)))
         if len(self.values) > _MOST_DISTINCT_RATES:
             self._merge()
 
@@ -130,41 +137,39 @@ class _Histogram:
         limit = self.weights @ forms.gradient_limit(self.values)
         return float(self.weights @ forms.expected_gradient(self.values, size) / limit) if limit else None
 
-    def size_for_silent_share(self, share: float) -> int | None:
-        return _advised(lambda size: self.silent(size) <= share)
+    def size_for_silent_share(self, share: float) -> Needed:
+        return self._needed(share, lambda size: self.silent(size) <= share)
 
-    def size_for_gradient(self, share: float) -> int | None:
-        return _advised(lambda size: (self.gradient_kept(size) or 0) >= share)
+    def size_for_gradient(self, share: float) -> Needed:
+        return self._needed(share, lambda size: (self.gradient_kept(size) or 0) >= share)
 
-
-def _advised(is_enough: Callable[[int], bool]) -> int | None:
-    return forms.smallest_group(is_enough, LARGEST_ADVISED)
+    def _needed(self, share: float, is_enough: Callable[[int], bool]) -> Needed:
+        return Needed(share, forms.smallest_group(is_enough, self.largest), self.largest)
 
 
 def _is_extreme(rates: Floats) -> np.ndarray:
     return np.round(abs(rates - 0.5), 9) > 0.4
 
 
-def _at_group_size(pool: Pool, rates: _Histogram, size: int) -> AtGroupSize:
-    all_right = float(forms.all_right_rate(pool.solve_rates, size).mean())
-    all_wrong = float(forms.all_wrong_rate(pool.solve_rates, size).mean())
-    subsampled, questions, gap = None, 0, None
+def _at_group_size(pool: Pool, rates: _Histogram, recorded: _Histogram, size: int) -> AtGroupSize:
+    all_right = float(rates.weights @ forms.all_right_rate(rates.values, size))
+    all_wrong = float(rates.weights @ forms.all_wrong_rate(rates.values, size))
+    subsampled, raw, questions = None, None, 0
     if pool.attempts is not None and (enough := pool.attempts >= size).any():
         attempts, solved = pool.attempts[enough], pool.solve_rates[enough]
-        subsampled = float(forms.subsampled_silent_rate(solved * attempts, attempts, size).mean())
-        questions, gap = len(attempts), float(forms.silent_rate(solved, size).mean()) - subsampled
-    kept = rates.gradient_kept(size)
-    return AtGroupSize(size, all_right + all_wrong, all_right, all_wrong, kept, subsampled, questions, gap)
+        subsampled = float(forms.subsampled_silent_rate(np.round(solved * attempts), attempts, size).mean())
+        raw, questions = float(forms.silent_rate(solved, size).mean()), len(attempts)
+    kept = recorded.gradient_kept(size)
+    return AtGroupSize(size, all_right + all_wrong, all_right, all_wrong, kept, subsampled, raw, questions)
 
 
 def _warnings(pool: Pool, row: AtGroupSize, rates: _Histogram) -> list[str]:
-    # The closed form overstates silence when solve rates come from few responses, so what was observed goes first.
-    silent = row.silent - (row.closed_form_minus_subsampled or 0)
+    silent = row.silent
     if silent < _WASTEFUL_SILENT_SHARE:
         return []
     fact = f"{silent:.1%} of groups of {row.group_size} will be silent"
     if pool.attempts is not None and row.subsampled_silent is None:
-        return [f"Up to {fact}. To be sure, record {row.group_size} or more responses a question."]
+        return [f"By extrapolation, {fact}. To be sure, record {row.group_size} or more responses a question."]
     if silent < _UNFIT_SILENT_SHARE:
         return [f"{fact}, so most rollouts teach nothing. curriculum=online or adarft picks questions that do."]
     if row.all_wrong > 3 * row.all_right:
@@ -173,10 +178,10 @@ def _warnings(pool: Pool, row: AtGroupSize, rates: _Histogram) -> list[str]:
         verdict, remedy = "This pool is too easy for the model", "Add harder questions."
     else:
         verdict, remedy = "This pool's questions are too easy or too hard", "Add questions of middling difficulty."
-    halving = rates.size_for_silent_share(0.5)
+    halving = rates.size_for_silent_share(0.5).group_size
     larger = (
         f"At these solve rates it takes groups of {halving:,} to make half of them valid."
         if halving
-        else f"At these solve rates no group size up to {LARGEST_ADVISED:,} makes half of them valid."
+        else f"At these solve rates no group size up to {rates.largest:,} makes half of them valid."
     )
     return [f"{verdict}: {fact}, and a silent group gives no gradient. {larger} {remedy}"]

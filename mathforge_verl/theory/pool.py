@@ -6,6 +6,7 @@ import numpy as np
 
 from mathforge_verl.algorithms.groups import Floats
 from mathforge_verl.errors import MathforgeError
+from mathforge_verl.theory.mixture import arcsine_rates, fit_solve_rates
 
 
 @dataclass(frozen=True)
@@ -16,19 +17,25 @@ class Pool:
     attempts: Floats | None = None
     notes: tuple[str, ...] = ()
 
+    def distribution(self) -> tuple[Floats, Floats]:
+        """Rising solve rates and the share of questions at each, less the noise of counting few responses."""
+        if self.attempts is not None:
+            return fit_solve_rates(np.round(self.solve_rates * self.attempts), self.attempts)
+        rates, counts = np.unique(self.solve_rates, return_counts=True)
+        return rates, counts / counts.sum()
+
     def at_most(self, questions: int) -> "Pool":
-        """Evenly spaced by rank, which keeps the shape of the pool."""
+        """Evenly spaced quantiles of `distribution`, unless the pool's own rates will do."""
         total = len(self.solve_rates)
-        if total <= questions:
+        if total <= questions and self.attempts is None:
             return self
         if questions < 1:
             raise MathforgeError(f"A pool needs at least one question, not {questions}.")
-        ranks = ((np.arange(questions) + 0.5) * total / questions).astype(np.intp)
-        note = f"{questions:,} questions, evenly spaced by solve rate, stand for the pool's {total:,}."
-        return replace(self, solve_rates=np.sort(self.solve_rates)[ranks], attempts=None, notes=(*self.notes, note))
+        (rates, shares), count = self.distribution(), min(total, questions)
+        chosen = rates[np.searchsorted(shares.cumsum(), (np.arange(count) + 0.5) / count)]
+        note = f"{count:,} questions, evenly spaced by solve rate, stand for the pool's {total:,}."
+        return replace(self, solve_rates=chosen, attempts=None, notes=(*self.notes, note))
 
 
 def made_up_pool(questions: int = 10_000) -> Pool:
-    """Evenly spaced quantiles of Beta(1/2, 1/2): like real pools, it is crowded at both ends."""
-    rates = np.sin((np.arange(questions) + 0.5) / questions * np.pi / 2) ** 2
-    return Pool(rates, "a made-up pool, Beta(1/2, 1/2)")
+    return Pool(arcsine_rates(questions), "a made-up pool, Beta(1/2, 1/2)")

@@ -35,7 +35,12 @@ def read_pool(file: str, column: str | None = None, kind: str | None = None, que
         if column or kind or question:
             raise MathforgeError(f"{file} is a folder, so it is read as a run, which has no columns to choose.")
         return _read_run(file)
-    columns = _read_columns(file, column)
+    remarks: list[str] = []
+    pool = _from_columns(file, _read_columns(file, column, remarks), column, kind, question)
+    return replace(pool, notes=(*(f"In {file}, {remark}." for remark in remarks), *pool.notes))
+
+
+def _from_columns(file: str, columns: Columns, column: str | None, kind: str | None, question: str | None) -> Pool:
     for name in filter(None, (column, question)):
         if name not in columns:
             raise MathforgeError(f"{file} has no column {quoted(name)}. {_listing(columns)}")
@@ -61,11 +66,12 @@ def read_pool(file: str, column: str | None = None, kind: str | None = None, que
     return Pool(rates, f"{where}, as {reading}", notes=_left_out(len(values) - len(known), "rows with no value"))
 
 
-def _read_columns(file: str, column: str | None) -> Columns:
+def _read_columns(file: str, column: str | None, remarks: list[str]) -> Columns:
     """Not through `read_problems`: a pool needs no questions, only their numbers."""
+    # The reader takes the line that has one of these names as a CSV's header.
+    wanted = ColumnChoice(question=column or "solve_rate", gold="difficulty", decimal_mark=".")
     try:
-        # A CSV's header is the line that has the named column.
-        table, _ = stack([source.read(ColumnChoice(column or "solve_rate"), []) for source in find_sources(file)])
+        table, _ = stack([source.read(wanted, remarks) for source in find_sources(file)])
     except MathforgeError as error:
         raise MathforgeError(f"Cannot read {printable(file)}: {error}") from error
     while any(pa.types.is_struct(field.type) for field in table.schema):
@@ -84,6 +90,8 @@ def _question_column(columns: Columns) -> str | None:
 
 
 def _find_column(file: str, columns: Columns, kind: str | None, question: str | None) -> str:
+    if not any(letter.isalpha() for name in columns for letter in name):
+        raise MathforgeError(f"{file} needs a first line that names its columns, such as solve_rate or difficulty.")
     if len(columns) == 1 and kind:
         return next(iter(columns))
     for wanted in [kind] if kind else _NAME_ENDINGS:
@@ -198,9 +206,8 @@ def _from_counts(source: str, right: Floats, attempts: Floats) -> Pool:
             "from an easy or hard one. Use a file of difficulties or solve rates."
         )
     caveat = (
-        f"Solve rates come from about {np.median(attempts[enough]):.0f} responses each. A question that none of them "
-        "solved counts as unsolvable, so the closed form overstates silence, most of all for larger groups. "
-        "The subsampled share has no such bias."
+        f"The spread of solve rates is fitted to about {np.median(attempts[enough]):.0f} responses a question. "
+        "Figures for larger groups than that are extrapolations. The gradient kept and G → ∞ take k / n as exact."
     )
     notes = (caveat, *_left_out(int((~enough).sum()), "questions with fewer than two responses"))
     return Pool(right[enough] / attempts[enough], source, attempts[enough], notes)

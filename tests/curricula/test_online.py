@@ -7,6 +7,9 @@ from scipy.stats import betabinom
 from mathforge_verl.curricula import Online, Uniform
 from mathforge_verl.curricula.beliefs import Beliefs
 from mathforge_verl.theory.curriculum_trial import run_trial
+from mathforge_verl.theory.methods import Method
+from mathforge_verl.theory.pool import made_up_pool
+from mathforge_verl.theory.simulator import Settings, train
 from tests.theory.pools import real_pool
 
 
@@ -61,6 +64,16 @@ def test_it_is_no_worse_than_uniform(questions, steps, batch, responses):
     assert online.reward_variance >= uniform.reward_variance
 
 
+@pytest.mark.parametrize("steps", [20, 60])
+def test_it_teaches_no_less_than_uniform_even_if_nothing_carries_over(steps):
+    def final_solve_rate(name):
+        settings = Settings(steps=steps, batch=200, carry_over=0, curriculum=name, give_difficulties=False)
+        *_, last = train(made_up_pool(4000).solve_rates, Method("grpo"), settings, seed=0)
+        return last.pool_rates_after.mean()
+
+    assert final_solve_rate("online") >= final_solve_rate("uniform")
+
+
 def play(curriculum, rates, steps, batch=64):
     random, drawn = np.random.default_rng(0), []
     for _ in range(steps):
@@ -99,7 +112,7 @@ def test_a_pool_larger_than_the_candidates_still_exploits():
 
 def test_the_fitted_prior_and_the_chance_of_a_valid_group():
     random, count = np.random.default_rng(0), 50_000
-    beliefs = Beliefs(np.full(count + 1, np.nan), visit_memory=1, step_memory=1)
+    beliefs = Beliefs(np.full(count + 1, np.nan), response_memory=1, step_memory=1)
     right = random.binomial(8, random.beta(0.4, 1.2, count))
     beliefs.observe(np.arange(count), right, np.full(count, 8))
     chances = beliefs.valid_chance(np.array([count, np.flatnonzero(right == 3)[0]]), 16)

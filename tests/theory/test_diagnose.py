@@ -74,22 +74,30 @@ def test_gradient_mass_is_what_a_large_sampled_batch_gets():
     assert diagnosis.by_group_size[0].gradient_kept == pytest.approx(kept, abs=1e-4)
 
 
-def test_subsampling_finds_the_true_share_and_the_closed_forms_bias(tmp_path):
+@pytest.mark.parametrize("shape", [(0.3, 0.9), (3, 12), (8, 8)])
+def test_eight_responses_a_question_give_the_true_shares(tmp_path, shape):
     random = np.random.default_rng(0)
-    rates = random.beta(0.5, 0.5, 4000)
-    results = random.random((4000, 16)) < rates[:, None]
-    at_8, at_32 = diagnose(
-        read_pool(write(tmp_path, "r.parquet", {"correct": results.tolist()})), 8, [32]
-    ).by_group_size
-    assert at_8.subsampled_silent == pytest.approx(theory.silent_rate(rates, 8).mean(), abs=0.01)
-    assert at_8.subsampled_silent == pytest.approx((results[:, :8].sum(1) % 8 == 0).mean(), abs=0.02)
-    assert 0.02 < at_8.closed_form_minus_subsampled == pytest.approx(at_8.silent - at_8.subsampled_silent)
-    assert at_32.subsampled_silent is None
+    rates = random.beta(*shape, 8000)
+    results = random.random((8000, 8)) < rates[:, None]
+    pool = read_pool(write(tmp_path, "r.parquet", {"correct": results.tolist()}))
+    found, true = diagnose(pool, 8, [4, 16]), diagnose(pool_of(rates), 8, [4, 16])
+    at_4, at_8, at_16 = found.by_group_size
+    assert at_4.subsampled_silent == pytest.approx((results[:, :4].sum(1) % 4 == 0).mean(), abs=0.015)
+    assert at_8.subsampled_silent == (results.sum(1) % 8 == 0).mean()
+    assert at_8.silent == pytest.approx(at_8.subsampled_silent, abs=0.005)
+    assert at_8.raw_rates_silent > at_8.subsampled_silent + 0.04
+    assert at_16.subsampled_silent is None
+    assert at_16.silent == pytest.approx(true.by_group_size[2].silent, abs=0.03)
+    assert found.gradient_mass["dgpo"].bands == pytest.approx(true.gradient_mass["dgpo"].bands, abs=0.06)
+    simulated = pool.at_most(20_000).solve_rates
+    assert theory.silent_rate(simulated, 8).mean() == pytest.approx(at_8.silent, abs=0.002)
 
 
 def test_too_few_responses_give_no_verdict_on_the_pool():
-    pool = Pool(np.array([0, 0, 0, 0, 0, 0.5]), "a test", attempts=np.full(6, 2))
-    assert diagnose(pool).warnings[0].startswith("Up to 83.5%")
+    pool = Pool(np.array([0, 0, 0, 0, 0, 0, 0, 1]), "a test", attempts=np.full(8, 2))
+    diagnosis = diagnose(pool)
+    assert diagnosis.warnings[0].startswith("By extrapolation")
+    assert {(need.group_size, need.largest_tried) for need in diagnosis.needed_for_silent_share} == {(None, 8)}
 
 
 @pytest.mark.parametrize(
@@ -98,6 +106,7 @@ def test_too_few_responses_give_no_verdict_on_the_pool():
         ("a.csv", "solve_rate\n0.25\n1\n", {}),
         ("a.csv", "id;Solve Rate\n1;0,25\n2;\n3;1\n", {}),
         ("a.csv", "difficulty,solve_rate\n75,\n0,\n", {}),
+        ("a.csv", "My pool, week 2\n\ndifficulty\n75\n0\n", {}),
         ("a.csv", "p\n25\n100\n", {"kind": "solve-percent"}),
         ("a.csv", "id,Correct\n" + "x,TRUE\n" + "x,FALSE\n" * 3 + "y,TRUE\n" * 2, {}),
         ("a.jsonl", [{"extra_info": {"difficulty": d}, "label": 1} for d in (75, 0)], {}),
@@ -143,6 +152,7 @@ def test_a_run_folder_counts_each_questions_latest_group(tmp_path):
         ("level\n3\n", ["--column", "rate"], "no column 'rate'"),
         ("id,correct\na,1\nb,0\n", ["--kind", "results"], "no question has two or more responses"),
         ("id,acc\na,1\na,-1\n", ["--column", "acc"], "must be 0 or 1"),
+        ("0.5\n0.25\n", ["--kind", "solve-rate"], "a first line that names its columns"),
         ("", [], "no rows"),
         ("solve_rate\n0.5\n", ["--group-size", "1"], "from 2 to 512"),
         ("solve_rate\n0.5\n", ["--sizes", "100000"], "from 1 to 4,096"),
@@ -160,7 +170,7 @@ def test_table_json_and_plot_agree_and_keep_names_as_text(tmp_path, capsys):
     assert main(["diagnose", file, "--plot", str(tmp_path / "plot.png")]) == 0
     table = capsys.readouterr().out
     assert main(["diagnose", file, "--json", "--sizes", "8"]) == 0
-    assert json.loads(capsys.readouterr().out)["by_group_size"][0]["silent"] == (1 + 2 / 256) / 2
+    assert json.loads(capsys.readouterr().out)["by_group_size"][0]["silent"] == pytest.approx((1 + 2 / 256) / 2)
     assert "50.4%" in table
     assert "[red]$\\x$\\x1b[2J.csv" in table
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
