@@ -19,7 +19,7 @@ GROUND_TRUTH = "reward_model.ground_truth"
 _BOX = re.compile(r"\\(?:boxed|fbox)(?![a-zA-Z])")
 _AFTER_HASHES = re.compile(r"(?:^|\s)####[ \t]*([^\n#][^\n]*)$")
 _MARKED = r"\\boxed|\\fbox|####"
-_WORDS = r"(^|\s)[A-Za-z]{2,} [A-Za-z]{2,}|\n"
+_WORDS = r"(^|\s)[A-Za-z]{2,} [A-Za-z]{2,}|\S\s*\n\s*\S"
 _SENTENCES = r"(?s)(\s[A-Za-z]{2,}\b.*){15}"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 
@@ -83,7 +83,8 @@ def _gold_in(name: str, column: pa.ChunkedArray) -> Gold:
         gold = _gold_in(name, only)
         return Gold(name, gold.texts, gold.rule or "the one item", (*gold.findings, *several))
     elif is_scalar(column.type):
-        return _final_answers(name, as_text(column))
+        # Solutions are most of a file, and trimming would copy them.
+        return _final_answers(name, column if column.type in (pa.string(), pa.large_string()) else as_text(column))
     raise MathforgeError(
         f"{quoted(name)} must be text or a number, but is {quoted(str(column.type))}. {choose_with('--gold-key')}"
     )
@@ -93,11 +94,14 @@ def _final_answers(name: str, texts: pa.ChunkedArray) -> Gold:
     is_marked = _matches(texts, _MARKED)
     # The more a column looks like worked solutions, the less it takes for an unmarked text to be one too.
     is_solution = plain(name.rpartition(".")[2]) == SOLUTION
-    is_worked = is_marked | _matches(texts, r"\s" if is_marked.mean() > 0.5 else _WORDS if is_solution else _SENTENCES)
+    is_worked = is_marked | _matches(
+        texts, r"\S\s+\S" if is_marked.mean() > 0.5 else _WORDS if is_solution else _SENTENCES
+    )
     if not is_worked.any():
-        return Gold(name, texts)
+        return Gold(name, as_text(texts))
     answers, findings, rules = [], [], set()
-    for row, text in enumerate(values(texts)):
+    for row, value in enumerate(values(texts)):
+        text = (value or "").strip()
         if not is_worked[row]:
             answers.append(text)
             continue
@@ -144,4 +148,4 @@ def unusable(gold: Gold) -> list[Finding]:
 
 
 def _matches(texts: pa.ChunkedArray, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(texts, pattern).to_numpy()
+    return pc.match_substring_regex(texts, pattern).fill_null(False).to_numpy()
