@@ -5,7 +5,7 @@ BIN := .venv/bin
 # Without bytecode, each of veRL's processes takes three times as long to start.
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode
 
-.PHONY: install demo test lint bench bench-step bench-demo bench-grading constraints
+.PHONY: install install-gpu demo test lint bench bench-step bench-demo bench-grading bench-curricula constraints
 .NOTPARALLEL:
 
 install: .venv/installed
@@ -17,8 +17,13 @@ install: .venv/installed
 	$(INSTALL) --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
+# flash-attn's build needs torch, and ninja on the PATH to use more than one core.
+install-gpu: install
+	PATH="$(abspath $(BIN)):$$PATH" $(INSTALL) --python $(BIN)/python --constraint constraints.txt \
+		--no-build-isolation-package flash-attn --editable '.[dev,gpu]'
+
 demo: install
-	$(BIN)/mathforge train recipe=demo
+	$(BIN)/mathforge train recipe=demo run_dir=runs/demo-$$(date +%Y%m%d-%H%M%S)
 
 test: install
 	$(BIN)/pytest
@@ -29,7 +34,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: bench-step bench-demo bench-grading
+bench: bench-step bench-demo bench-grading bench-curricula
 
 bench-step: .venv-trl/installed
 	$(BIN)/python benchmarks/step.py --trl-python .venv-trl/bin/python
@@ -40,6 +45,10 @@ bench-demo: install
 bench-grading: .venv-grading/installed
 	$(BIN)/python benchmarks/grading.py '$(GRADING_DATA)' --math-verify-python .venv-grading/bin/python
 
+bench-curricula: install
+	$(BIN)/python benchmarks/curricula.py $(POOLS)
+	$(BIN)/python benchmarks/simulate.py $(POOLS)
+
 # Each peer has an environment of its own.
 .venv-%/installed: benchmarks/requirements-%.txt | install
 	test -x .venv-$*/bin/python || $(BIN)/uv venv --quiet --python $(BIN)/python .venv-$*
@@ -48,5 +57,5 @@ bench-grading: .venv-grading/installed
 
 # Moves every pin that pyproject.toml no longer allows, and adds new ones.
 constraints:
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.10 --extra dev --no-annotate --no-header \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.10 --extra dev --extra gpu --no-annotate --no-header \
 		pyproject.toml --output-file constraints.txt

@@ -1,6 +1,9 @@
 """Named parts that a config can choose: advantage estimators, question weights and curricula."""
 
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
 from typing import Generic, TypeVar
 
 from mathforge_verl.errors import MathforgeError
@@ -31,3 +34,20 @@ class Registry(Generic[Part]):
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._parts)
+
+
+def load_plugins(files: Iterable[str]) -> None:
+    """Runs each of the user's files once in this process."""
+    for file in map(Path, files):
+        name = f"mathforge_plugin:{file.resolve()}".replace(".", "_")
+        if name in sys.modules:
+            continue
+        spec = spec_from_file_location(name, file)
+        if not (spec and spec.loader and file.is_file()):
+            raise MathforgeError(f"There is no Python file at {file} (plugins).")
+        sys.modules[name] = module = module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except Exception as error:
+            del sys.modules[name]
+            raise MathforgeError(f"Cannot load the plug-in {file}: {type(error).__name__}: {error}") from error

@@ -1,15 +1,21 @@
 """The `mathforge` command."""
 
 import argparse
+import io
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
 
-from mathforge_verl.cli import grade, train
 from mathforge_verl.errors import MathforgeError
 
 # Each module has `add_parser(commands)`, and imports anything slow only when it runs.
-COMMANDS = (train, grade)
+NAMES = (
+    *("train", "submit", "check", "export"),
+    *("prepare", "score", "reformulate", "eval", "grade", "diagnose", "simulate"),
+)
+COMMANDS = [import_module(f"{__package__}.{name}") for name in NAMES if find_spec(f"{__package__}.{name}")]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,13 +23,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in COMMANDS:
         command.add_parser(commands)
-    arguments = parser.parse_args(argv)
+    arguments, rest = parser.parse_known_args(argv)
+    # argparse ends a list of overrides at the first flag.
+    if rest and ("overrides" not in arguments or any(item.startswith("-") for item in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:
+        arguments.overrides += rest
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        arguments.run(arguments)
+        return arguments.run(arguments) or 0
     except MathforgeError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)
         return 128 + signal.SIGINT
-    return 0

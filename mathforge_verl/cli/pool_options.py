@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mathforge_verl.errors import MathforgeError
+from mathforge_verl.registry import load_plugins
 
 if TYPE_CHECKING:
     from mathforge_verl.theory.pool import Pool
@@ -24,6 +25,7 @@ def add_pool_options(parser: argparse.ArgumentParser) -> None:
         help="what it holds: 100 · (1 − solve rate), 0 to 1, 0 to 100, or right and wrong (default: by its name)",
     )
     parser.add_argument("--question", metavar="NAME", help="with a result a row, the column that names its question")
+    parser.add_argument("--plugins", nargs="+", default=[], metavar="FILE", help="files that register your own parts")
     parser.add_argument("--plot", type=Path, metavar="PATH", help=f"also draw it, as {', '.join(_PLOT_SUFFIXES)}")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
@@ -32,6 +34,7 @@ def load_pool(arguments: argparse.Namespace) -> "Pool":
     """Checks --plot too: a bad path should fail before the work, not after it."""
     from mathforge_verl.theory.pool import made_up_pool
 
+    load_plugins(arguments.plugins)
     if plot := arguments.plot:
         if plot.suffix.lower() not in _PLOT_SUFFIXES:
             raise MathforgeError(f"--plot must end in one of {', '.join(_PLOT_SUFFIXES)}, but is {plot}.")

@@ -8,6 +8,7 @@ from mathforge_verl.training.events import Event, Logged, Note, Started
 _COLUMNS = {
     "train/accuracy": "accuracy {:4.0%}",
     "groups/silent_share": "silent {:4.0%}",
+    "train/cut_off_share": "cut off {:4.0%}",
     "curriculum/target": "target {:5.1f}",
     "timing_s/step": "{:5.1f} s",
     "val/accuracy": "validation {:.1%}",
@@ -31,6 +32,7 @@ class TrainingDisplay:
         )
         self._task = self._progress.add_task("Starting", total=None)
         self._validations: list[float] = []
+        self.can_checkpoint = False
 
     def __enter__(self) -> "TrainingDisplay":
         self._progress.start()
@@ -43,7 +45,8 @@ class TrainingDisplay:
         match event:
             case Note(text):
                 self._console.print(text)
-            case Started(done_steps, total_steps):
+            case Started(done_steps, total_steps, saves_checkpoints):
+                self.can_checkpoint = saves_checkpoints
                 self._progress.update(self._task, description="Training", completed=done_steps, total=total_steps)
             case Logged(metrics):
                 parts = [column.format(metrics[key]) for key, column in _COLUMNS.items() if key in metrics]
@@ -54,7 +57,13 @@ class TrainingDisplay:
                 if "val/accuracy" in metrics:
                     self._validations.append(metrics["val/accuracy"])
 
+    @property
+    def reached_the_end(self) -> bool:
+        return self._progress.tasks[0].finished
+
     def finish(self) -> None:
+        if not self.reached_the_end:
+            return
         change = ""
         if len(self._validations) > 1:
             change = f" Validation accuracy went from {self._validations[0]:.1%} to {self._validations[-1]:.1%}."

@@ -1,4 +1,4 @@
-"""Runs a job in a process session of its own, so that its output goes to a log and nothing outlives it."""
+"""Runs a job in a process session of its own: its output goes to a log, it has a deadline, and nothing outlives it."""
 
 import contextlib
 import os
@@ -7,43 +7,70 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 import psutil
 
+from mathforge_verl.cluster.secrets import Secrets
 from mathforge_verl.errors import MathforgeError
 
 Report = Callable[[Any], None]
 
 _SECONDS_TO_STOP = 10
+_SECONDS_BETWEEN_CHECKS = 0.5
+
+
+class StalledError(MathforgeError):
+    """A job reported nothing for too long."""
+
+
+@dataclass(frozen=True)
+class Heartbeat:
+    """Shows that a job moves on. It is not passed to `report`."""
+
+    stage: str
 
 
 def supervise(
-    module: str, job: Any, report: Report, *, environment: Mapping[str, str], log: Path, scratch: Path
+    module: str,
+    job: Any,
+    report: Report,
+    *,
+    environment: Mapping[str, str],
+    log: Path,
+    scratch: Path,
+    secrets: Secrets | None = None,
+    stop: threading.Event | None = None,
+    stall_seconds: float | None = None,
 ) -> None:
-    """Runs `module`, which calls `serve`, and passes on what it reports. Its failure is raised here."""
+    """Runs `module`, which calls `serve`, and passes on what it reports and `stop`. Its failure is raised here."""
+    secrets = secrets or Secrets()
     ours, theirs = Pipe()
-    with log.open("ab") as output, theirs:
+    with theirs:
         child = subprocess.Popen(
             [sys.executable, "-u", "-m", module, str(theirs.fileno()), str(scratch)],
             stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
             env={**os.environ, **environment},
             pass_fds=[theirs.fileno()],
             start_new_session=True,
         )
+    copying = threading.Thread(target=_copy_output, args=(child.stdout, log, secrets), daemon=True)
+    copying.start()
     with ours:
         try:
             ours.send(job)
-            while (message := ours.recv()) is not None:
-                if isinstance(message, MathforgeError):
-                    raise message
-                report(message)
+            if failure := _follow(ours, report, stop, stall_seconds):
+                raise type(failure)(secrets.hide(str(failure)))
         except (EOFError, ConnectionError):
             status = child.wait()
             cause = signal.Signals(-status).name if status < 0 else f"exit status {status}"
@@ -51,6 +78,36 @@ def supervise(
             raise MathforgeError(f"The training process died with {cause}{hint}. Full log: {log}") from None
         finally:
             _stop(child)
+            copying.join(_SECONDS_TO_STOP)
+
+
+def _follow(
+    child: Connection, report: Report, stop: threading.Event | None, stall_seconds: float | None
+) -> MathforgeError | None:
+    stage, heard = "start-up", time.monotonic()
+    while True:
+        if stop is not None and stop.is_set():
+            child.send("stop")
+            stop = None
+        if not child.poll(_SECONDS_BETWEEN_CHECKS):
+            if stall_seconds and time.monotonic() - heard > stall_seconds:
+                return StalledError(f"No progress for {stall_seconds / 60:g} minutes in {stage}.")
+            continue
+        message, heard = child.recv(), time.monotonic()
+        if message is None or isinstance(message, MathforgeError):
+            return message
+        if isinstance(message, Heartbeat):
+            stage = message.stage
+        else:
+            report(message)
+
+
+def _copy_output(output: IO[str], log: Path, secrets: Secrets) -> None:
+    with output:
+        for line in output:
+            # A full disk is for the job to report. It must not block on its output meanwhile.
+            with contextlib.suppress(OSError), log.open("a", encoding="utf-8") as stream:
+                stream.write(secrets.hide(line))
 
 
 def _stop(child: subprocess.Popen) -> None:
@@ -78,30 +135,52 @@ def _is_alive_in(session: int, pid: int) -> bool:
         return False
 
 
-def serve(work: Callable[[Any, Path, Report], None], explain: Callable[[BaseException], str]) -> NoReturn:
-    """The supervised side: calls `work(job, scratch, report)`, and reports a failure in the words of `explain`."""
+class Supervisor:
+    """As the supervised job sees it."""
+
+    def __init__(self, connection: Connection, scratch: Path) -> None:
+        self.scratch = scratch
+        self.stop = threading.Event()  # set when the job should end at its next good place
+        self._connection = connection
+        self._sending = threading.Lock()
+        os.register_at_fork(after_in_child=connection.close)  # A fork that held it would hide this process's death.
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def report(self, message: Any) -> None:
+        """From any thread. A MathforgeError ends the job."""
+        with self._sending:
+            self._connection.send(message)
+
+    def _listen(self) -> None:
+        with contextlib.suppress(EOFError, ConnectionError):
+            while self._connection.recv():
+                self.stop.set()
+        self.end_without_it()
+
+    def end_without_it(self) -> NoReturn:
+        """The supervisor was killed, so nobody else will clean up."""
+        _kill_session(os.getsid(0))
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        os._exit(1)
+
+
+def serve(work: Callable[[Any, Supervisor], None], explain: Callable[[BaseException], str]) -> NoReturn:
+    """The supervised side: calls `work(job, supervisor)`, and reports a failure in the words of `explain`."""
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell starts background jobs with it ignored.
-    supervisor, scratch = Connection(int(sys.argv[1])), Path(sys.argv[2])
-    os.set_inheritable(supervisor.fileno(), False)
-    job = supervisor.recv()
-    threading.Thread(target=_end_with, args=(supervisor, scratch), daemon=True).start()
+    connection = Connection(int(sys.argv[1]))
+    os.set_inheritable(connection.fileno(), False)
+    job = connection.recv()
+    supervisor = Supervisor(connection, Path(sys.argv[2]))
     failure = None
     try:
-        work(job, scratch, supervisor.send)
+        work(job, supervisor)
     except BaseException as error:
-        traceback.print_exc()
+        with contextlib.suppress(BrokenPipeError):
+            traceback.print_exc()
         failure = MathforgeError(explain(error))
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
-        supervisor.send(failure)
+        supervisor.report(failure)
     except ConnectionError:
-        _end_with(supervisor, scratch)
+        supervisor.end_without_it()
     sys.exit(failure is not None)
-
-
-def _end_with(supervisor: Connection, scratch: Path) -> None:
-    """The supervisor sends nothing after the job, so its pipe becomes readable only if it is killed."""
-    supervisor.poll(None)
-    _kill_session(os.getsid(0))
-    shutil.rmtree(scratch, ignore_errors=True)
-    os._exit(1)

@@ -15,6 +15,7 @@ Messages = list[dict[str, Any]]
 FILE_NAME = "prompt_format.json"
 FORMAT_VERSION = 1
 INSTRUCTION = r"Reason step by step, and put your final answer in \boxed{}."
+ANSWER_FORMAT = r"(?i)\banswers?\b[^.\n]{0,60}(\\boxed($|[^{a-z]|\{ *\})|####|<answer>|\"Answer:)"
 
 # For base models, which come with no template.
 PLAIN_TEMPLATE = (
@@ -30,10 +31,13 @@ _PROMPTS_AT_ONCE = 4096
 
 
 def with_instruction(messages: Messages, instruction: str | None) -> Messages:
-    """Ends the last user message with `instruction`, unless a message has it already."""
-    users = [number for number, message in enumerate(messages) if message["role"] == "user"]
-    if not instruction or any(instruction.strip() in message["content"] for message in messages):
+    """Ends the last user message with `instruction`, unless the prompt has it or another on marking the answer."""
+    if not instruction:
         return messages
+    text = "\n".join(message["content"] for message in messages)
+    if instruction.strip() in text or (re.search(ANSWER_FORMAT, instruction) and re.search(ANSWER_FORMAT, text)):
+        return messages
+    users = [number for number, message in enumerate(messages) if message["role"] == "user"]
     if not users:
         raise MathforgeError("A prompt has no user message to add the instruction to.")
     last = messages[users[-1]]

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mathforge_verl.data.prompt_format import with_instruction
+from mathforge_verl.data.prompt_format import ANSWER_FORMAT, with_instruction
 from mathforge_verl.data.tables import pieces
 
 # Ids are made from what these three leave, so a change to any of them changes them.
@@ -21,7 +21,6 @@ _UNUSUAL_SPACE = r"[\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}]"
 _LAYOUT = b" \t\r\n$"
 
 # Any sentence that says how to mark the answer.
-_ANSWER_FORMAT = r"(?i)\banswers?\b[^.\n]{0,60}(\\boxed($|[^{a-z]|\{ *\})|####|<answer>|\"Answer:)"
 
 
 def prompt_texts(prompts: pa.Array, with_system: bool = False) -> pa.Array:
@@ -41,8 +40,8 @@ def instructed(prompts: pa.Array, instruction: str | None) -> tuple[pa.Array, in
         return prompts, 0
     texts = prompt_texts(prompts, with_system=True)
     has_one = pc.match_substring(texts, instruction.strip())
-    if re.search(_ANSWER_FORMAT, instruction):
-        has_one = pc.or_(has_one, pc.match_substring_regex(texts, _ANSWER_FORMAT))
+    if re.search(ANSWER_FORMAT, instruction):
+        has_one = pc.or_(has_one, pc.match_substring_regex(texts, ANSWER_FORMAT))
     if not has_one.false_count:
         return prompts, 0
     pairs = zip(prompts.to_pylist(), has_one.to_pylist(), strict=True)

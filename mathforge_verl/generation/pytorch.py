@@ -1,6 +1,6 @@
 """Generation with a transformers model, on a CPU or a GPU."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,10 @@ _GPU_CACHE_SHARE = 0.25
 class PlainGenerator:
     """Seeded requests through `transformers.generate`, for any causal model. It takes the model over."""
 
-    def __init__(self, model: Any, stop_tokens: Collection[int], max_batch_size: int = 256) -> None:
+    def __init__(self, model: Any, max_batch_size: int = 256) -> None:
         self.model = model.eval()
         # A model's own defaults, such as a repetition penalty, would make samples differ from the policy.
         self.model.generation_config = GenerationConfig()
-        self.stop_tokens = stop_tokens
         self.max_batch_size = max_batch_size
 
     @torch.inference_mode()
@@ -34,7 +33,7 @@ class PlainGenerator:
         samples: dict[int, Sample] = {}
         for numbers in self._batches(requests):
             batch = [requests[number] for number in numbers]
-            sampler = Sampler(batch, self.stop_tokens)
+            sampler = Sampler(batch)
             self._decode([request.prompt for request in batch], sampler)
             samples.update(zip(numbers, sampler.samples, strict=True))
         return [samples[number] for number in range(len(requests))]
@@ -80,7 +79,7 @@ class PlainGenerator:
             attention_mask=(torch.arange(width, device=device) >= padding).long(),
             logits_processor=LogitsProcessorList([force_drawn_tokens]),
             max_new_tokens=sampler.sampling.max_tokens,
-            eos_token_id=list(self.stop_tokens) or None,
+            eos_token_id=list(sampler.sampling.stop_tokens) or None,
             pad_token_id=0,
         )
 
@@ -91,8 +90,8 @@ class SharingGenerator(PlainGenerator):
     Only for models that `modeling.support.why_no_prefix_sharing` accepts.
     """
 
-    def __init__(self, model: Any, stop_tokens: Collection[int], max_batch_size: int = 256) -> None:
-        super().__init__(model, stop_tokens, max_batch_size)
+    def __init__(self, model: Any, max_batch_size: int = 256) -> None:
+        super().__init__(model, max_batch_size)
         tune_for_decoding(model)
         self._output = OutputSelector(model)
 

@@ -9,6 +9,7 @@ class Sampling:
     temperature: float = 1.0  # 0 is greedy
     top_p: float = 1.0
     top_k: int = -1  # 0 or less keeps every token
+    stop_tokens: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, order=True)

@@ -1,6 +1,6 @@
 """Draws tokens from logits, with one random stream a request."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -14,9 +14,8 @@ from mathforge_verl.generation.requests import Request, Sample
 class Sampler:
     """Builds the samples of requests that have the same sampling settings, a token at a time."""
 
-    def __init__(self, requests: Sequence[Request], stop_tokens: Collection[int]) -> None:
+    def __init__(self, requests: Sequence[Request]) -> None:
         self.sampling = requests[0].sampling
-        self.stop_tokens = list(stop_tokens)
         self.samples = [Sample() for _ in requests]
         self.live = np.arange(len(requests))  # the requests that need another token
         self._uniforms = np.stack([np.random.default_rng(r.seed).random(self.sampling.max_tokens) for r in requests])
@@ -41,7 +40,7 @@ class Sampler:
             self.samples[request].tokens.append(int(tokens[request]))
             self.samples[request].log_probs.append(log_prob)
         self._length += 1
-        goes_on = ~np.isin(tokens[self.live], self.stop_tokens) & (self._length < self.sampling.max_tokens)
+        goes_on = ~np.isin(tokens[self.live], self.sampling.stop_tokens) & (self._length < self.sampling.max_tokens)
         self.live = self.live[goes_on]
         return tokens
 

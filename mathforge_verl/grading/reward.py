@@ -18,7 +18,7 @@ def compute_score(
     """Every path gives the same keys, all floats, because veRL averages each key over the batch."""
     extra_info = extra_info or {}
     verdict = grade(
-        solution_str,
+        extra_info.get("decoded_response", solution_str),  # veRL drops thinking tags that are special tokens.
         ground_truth,
         last_number=last_number,
         truncated=bool(extra_info.get("truncated")),

@@ -1,19 +1,22 @@
 """The files of one training run. docs/run-folder.md describes them."""
 
-import fcntl
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+import os
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from mathforge_verl.errors import MathforgeError
-
-FORMAT_VERSION = 1
+from mathforge_verl.runs.checkpoints import Checkpoints
+from mathforge_verl.runs.files import flush_to_disk, locked, read_state, replacing, write_state
 
 _RECORDED_PACKAGES = ("mathforge-verl", "verl", "ray", "torch", "transformers")
+
+Settings = dict[str, Any]
 
 
 class RunFolder:
@@ -26,31 +29,68 @@ class RunFolder:
         self.log = self.path / "train.log"
         self.train_data = self.path / "train.parquet"
         self.val_data = self.path / "val.parquet"
-        self.checkpoints = self.path / "checkpoints"
 
-    @contextmanager
-    def claim(self, config_yaml: str) -> Iterator[None]:
-        """Holds the folder for a new run. One whose run never finished a step is used again."""
+    def read_manifest(self) -> dict[str, Any]:
+        if not self.manifest.is_file():
+            raise MathforgeError(f"{self.path} is not a run folder: it has no {self.manifest.name}.")
+        return read_state(self.manifest)
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        manifest = self.read_manifest()
+        return Checkpoints(self.path / manifest["checkpoints"], manifest["run_id"])
+
+    @property
+    def has_results(self) -> bool:
+        """A run that never finished a step has none, and its folder may go to other settings."""
+        if not self.manifest.exists():
+            return False
+        finished = self.read_manifest()["finished_step"] is not None
+        return finished or bool(self.checkpoints.latest) or any(row["step"] for row in self.read_metrics())
+
+    def check(self, checkpoint_folder: Path, check_settings: Callable[[Settings], None]) -> None:
+        """Whether `claim` would pass. If the folder has results, `check_settings` gets the settings behind them."""
         files = (self.config, self.metrics, self.questions, self.log, self.train_data, self.val_data)
         if not self.manifest.exists() and (foreign := [file.name for file in files if file.exists()]):
             raise MathforgeError(f"{self.path} is not a run folder but has a {foreign[0]}. Choose another run_dir.")
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            manifest = self.manifest.open("a", encoding="utf-8")
-        except OSError as error:
-            raise MathforgeError(f"Cannot write the run folder {self.path}: {error.strerror}.") from error
-        with manifest:
-            try:
-                fcntl.flock(manifest, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise MathforgeError(f"Another run is using {self.path}. Choose another run_dir.") from None
-            if any(file.exists() and file.stat().st_size for file in (self.metrics, self.questions)):
-                raise MathforgeError(f"{self.path} already holds a run's results. Choose another run_dir.")
-            manifest.truncate(0)
-            packages = {name: version(name) for name in _RECORDED_PACKAGES}
-            print(json.dumps({"format_version": FORMAT_VERSION, "packages": packages}), file=manifest, flush=True)
-            self.config.write_text(config_yaml, encoding="utf-8")
+        if not self.has_results:
+            Checkpoints(checkpoint_folder, run_id="").check_all_ours()
+            return
+        check_settings(self.read_manifest()["settings"])
+        if self.checkpoints.folder.resolve() != checkpoint_folder.resolve():
+            raise MathforgeError(
+                f"The run in {self.path} has its checkpoints in {self.checkpoints.folder}, not {checkpoint_folder}."
+            )
+        self.checkpoints.check_all_ours()
+
+    @contextmanager
+    def claim(
+        self, checkpoint_folder: Path, settings: Settings, check_settings: Callable[[Settings], None]
+    ) -> Iterator[None]:
+        """Holds the folder for a new run, or for the rest of the one in it."""
+        self.check(checkpoint_folder, check_settings)
+        with ExitStack() as locks:
+            for folder in dict.fromkeys([self.path.resolve(), checkpoint_folder.resolve()]):
+                locks.enter_context(locked(folder))
+            self.check(checkpoint_folder, check_settings)  # Another run may have ended since.
+            if not self.has_results:
+                inside = checkpoint_folder.is_relative_to(self.path)  # Then the run can be moved.
+                manifest = {
+                    "run_id": uuid.uuid4().hex,
+                    "checkpoints": str(checkpoint_folder.relative_to(self.path) if inside else checkpoint_folder),
+                    "finished_step": None,
+                    "packages": {name: version(name) for name in _RECORDED_PACKAGES},
+                    "settings": settings,
+                }
+                write_state(self.manifest, manifest)
             yield
+
+    def write_config(self, text: str) -> None:
+        with replacing(self.config) as partial:
+            partial.write_text(text, encoding="utf-8")
+
+    def mark_finished(self, step: int) -> None:
+        write_state(self.manifest, self.read_manifest() | {"finished_step": step})
 
     def add_metrics(self, row: Mapping[str, Any]) -> None:
         _append(self.metrics, [row])
@@ -65,13 +105,28 @@ class RunFolder:
         return self._read(self.questions)
 
     def _read(self, file: Path) -> list[dict[str, Any]]:
-        if not self.manifest.is_file():
-            raise MathforgeError(f"{self.path} is not a run folder: it has no {self.manifest.name}.")
-        found = json.loads(self.manifest.read_text(encoding="utf-8"))["format_version"]
-        if found > FORMAT_VERSION:
-            raise MathforgeError(f"{self.path} has format version {found}. Upgrade mathforge-verl to read it.")
+        self.read_manifest()
         # What follows the last line break is a row that is still being written, or that a kill cut short.
         return [json.loads(line) for line in file.read_bytes().split(b"\n")[:-1]] if file.exists() else []
+
+    def log_sizes(self) -> dict[str, int]:
+        """For a checkpoint to record."""
+        files = [file for file in (self.metrics, self.questions) if file.exists()]
+        for file in files:
+            flush_to_disk(file)
+        return {file.name: file.stat().st_size for file in files}
+
+    def rewind(self, log_sizes: Mapping[str, int]) -> None:
+        """Moves the rows that came after a checkpoint to a side file, since their steps will be run again."""
+        for file in (self.metrics, self.questions):
+            size, found = log_sizes.get(file.name, 0), file.stat().st_size if file.exists() else 0
+            if found < size:
+                raise MathforgeError(f"{file} is shorter than when the last checkpoint was saved.")
+            if found > size:
+                with file.open("rb") as rows, file.with_suffix(".abandoned.jsonl").open("ab") as abandoned:
+                    rows.seek(size)
+                    abandoned.writelines(row for row in rows if row.endswith(b"\n"))
+                os.truncate(file, size)
 
 
 def _append(file: Path, rows: Iterable[Mapping[str, Any]]) -> None:

@@ -7,8 +7,9 @@ import numpy as np
 from omegaconf import DictConfig, OmegaConf
 
 from mathforge_verl.algorithms import ESTIMATORS, Groups
+from mathforge_verl.cluster.paths import is_temporary
 from mathforge_verl.errors import MathforgeError
-from mathforge_verl.training.parts import has_critic, question_weights
+from mathforge_verl.training.parts import has_critic, question_weights, uses_our_grader
 
 _VERL_GROUP_ESTIMATORS = {
     *("grpo", "grpo_vectorized", "grpo_passk", "gdpo", "gpg", "opo", "rloo", "rloo_vectorized"),
@@ -28,7 +29,10 @@ _LEAST = {
     "trainer.n_gpus_per_node": 1,
     "trainer.nnodes": 1,
     "trainer.total_epochs": 1,
+    "trainer.save_freq": -1,
+    "trainer.test_freq": -1,
 }
+_OPTIONAL_COUNTS = ("steps", "data.gen_batch_size", "trainer.max_actor_ckpt_to_keep", "trainer.max_critic_ckpt_to_keep")
 
 # For each key, the values that work and why no other does.
 _SUPPORTED: dict[str, tuple[tuple[Any, ...], str]] = {
@@ -42,19 +46,19 @@ _SUPPORTED: dict[str, tuple[tuple[Any, ...], str]] = {
     "actor_rollout_ref.rollout.agent.agent_loop_manager_class": ((None,), "mathforge brings its own manager"),
     "actor_rollout_ref.rollout.full_determinism": ((False,), "it gives a group one seed. Use seed= instead"),
     "actor_rollout_ref.actor.strategy": (("fsdp", "fsdp2"), "mathforge trains on FSDP"),
-    "algorithm.filter_groups.enable": (
-        (False, None),
-        "veRL's resampling has no cap and hides groups from a curriculum",
-    ),
-    "data.gen_batch_size": ((None,), "the curriculum draws data.train_batch_size questions a step"),
+    "actor_rollout_ref.rollout.multi_turn.enable": ((False,), "mathforge trains on single responses"),
+    "actor_rollout_ref.rollout.agent.default_agent_loop": (("single_turn_agent",), "it trains on single responses"),
+    "actor_rollout_ref.actor.checkpoint.async_save": ((False,), "a checkpoint counts only once it is whole"),
+    "algorithm.use_pf_ppo": ((False,), "veRL's V1 trainer would give its resampled advantages to other rows"),
+    "trainer.resume_mode": (("auto", "disable", "resume_path"), "it is auto, disable or resume_path"),
+    "trainer.del_local_ckpt_after_load": ((False,), "a run keeps its last good checkpoint"),
+    "skip.rollout_tq.enable": ((False,), "cached rollouts would answer other questions than the curriculum drew"),
+    "prompt.thinking": ((True, False, None), "it is true or false"),
     "reward.reward_model.enable": ((False,), "a reward model gives no accuracy"),
     "distillation.enabled": ((False,), "mathforge trains on rewards"),
-    "custom_reward_function.path": ((None,), "veRL would ignore it. Use reward.custom_reward_function.path"),
 }
 
 _SUPPORTED_BY_TORCH_ROLLOUT: dict[str, tuple[tuple[Any, ...], str]] = {
-    "actor_rollout_ref.model.lora_rank": ((0,), "the PyTorch rollout does not load LoRA adapters"),
-    "actor_rollout_ref.model.lora_adapter_path": ((None,), "the PyTorch rollout does not load LoRA adapters"),
     "actor_rollout_ref.rollout.tensor_model_parallel_size": (
         (1,),
         "the PyTorch rollout has a whole model on each rank",
@@ -65,27 +69,28 @@ _SUPPORTED_BY_TORCH_ROLLOUT: dict[str, tuple[tuple[Any, ...], str]] = {
 def check_settings(config: DictConfig) -> None:
     _check_values(config)
     _check_paths(config)
+    _check_reward(config)
     _check_method(config)
     _check_batch_sizes(config)
 
 
 def _check_values(config: DictConfig) -> None:
-    for key, least in (_LEAST if config.steps is None else {"steps": 1, **_LEAST}).items():
+    for key, least in (_LEAST | dict.fromkeys(_OPTIONAL_COUNTS, 1)).items():
         value = OmegaConf.select(config, key)
-        if type(value) is not int or value < least:
+        if (type(value) is not int or value < least) and not (value is None and key in _OPTIONAL_COUNTS):
             raise MathforgeError(f"{key} must be a whole number of at least {least}, not {value!r}.")
     torch_rollout = config.actor_rollout_ref.rollout.name == "torch"
     for key, (values, why) in (_SUPPORTED | (_SUPPORTED_BY_TORCH_ROLLOUT if torch_rollout else {})).items():
         if (value := OmegaConf.select(config, key)) not in values:
             raise MathforgeError(f"{key}={value} is not supported: {why}.")
-    if config.trainer.device == "cpu" and not (torch_rollout and config.actor_rollout_ref.actor.strategy == "fsdp2"):
-        raise MathforgeError(
-            "A CPU run needs hardware=cpu, with its actor_rollout_ref.rollout.name=torch and "
-            "actor_rollout_ref.actor.strategy=fsdp2."
-        )
-    temperature = config.actor_rollout_ref.rollout.temperature
-    if not isinstance(temperature, int | float) or temperature <= 0:
-        raise MathforgeError(f"actor_rollout_ref.rollout.temperature must be above 0 to train, not {temperature!r}.")
+    for key in ("actor_rollout_ref.rollout.temperature", "stall_minutes", "max_cut_off_share"):
+        if type(value := OmegaConf.select(config, key)) not in (int, float) or not value > 0:
+            raise MathforgeError(f"{key} must be a number above 0, not {value!r}.")
+    if type(threshold := config.grading.accuracy_threshold) not in (int, float, type(None)):
+        raise MathforgeError(f"grading.accuracy_threshold must be a number, not {threshold!r}.")
+    for key in ("system", "instruction"):
+        if not isinstance(config.prompt[key], str | None):
+            raise MathforgeError(f"prompt.{key} must be text. Quote it twice: \"prompt.{key}='...'\".")
 
 
 def _check_paths(config: DictConfig) -> None:
@@ -99,13 +104,29 @@ def _check_paths(config: DictConfig) -> None:
     reward = config.reward.custom_reward_function.path
     if not reward.startswith("pkg://") and not Path(reward.removeprefix("file://")).is_file():
         raise MathforgeError(f"There is no reward function file at {reward}.")
+    start = config.trainer.resume_from_path
+    if bool(start) != (config.trainer.resume_mode == "resume_path"):
+        raise MathforgeError("trainer.resume_from_path and trainer.resume_mode=resume_path need each other.")
+    if start and not (Path(start).name.startswith("global_step_") and Path(start, "actor").is_dir()):
+        raise MathforgeError(f"There is no checkpoint at {start}: name a global_step_N folder.")
+    for folder in (config.run_dir, config.trainer.default_local_dir):
+        if is_temporary(Path(folder)):
+            raise MathforgeError(f"Ray deletes {folder} after the job. Name a run_dir on shared storage.")
+
+
+def _check_reward(config: DictConfig) -> None:
+    if not uses_our_grader(config) and config.grading.last_number:
+        raise MathforgeError("grading.last_number is for mathforge's grader, but the run has its own reward function.")
+    if uses_our_grader(config) and config.reward.sandbox_fusion.url:
+        raise MathforgeError("mathforge's grader runs no code, so it has no use for reward.sandbox_fusion.url.")
 
 
 def _check_method(config: DictConfig) -> None:
     method, estimator = config.method, config.algorithm.adv_estimator
     name = f"{estimator}" if method.name == "verl" else f"method={method.name}"
     needs_valid_groups = method.valid_mean or method.question_weight.name != "equal"
-    compares_responses = needs_valid_groups or estimator in {*ESTIMATORS, *_VERL_GROUP_ESTIMATORS}
+    resamples = config.algorithm.filter_groups.enable
+    compares_responses = needs_valid_groups or resamples or estimator in {*ESTIMATORS, *_VERL_GROUP_ESTIMATORS}
     if compares_responses and config.actor_rollout_ref.rollout.n < 2:
         raise MathforgeError(
             f"{name} compares the responses to a question, so actor_rollout_ref.rollout.n must be at least 2. "
@@ -116,6 +137,8 @@ def _check_method(config: DictConfig) -> None:
             f"{name} cannot have algorithm.use_kl_in_reward=true, which makes every group valid. "
             "Use actor_rollout_ref.actor.use_kl_loss=true instead."
         )
+    if config.data.gen_batch_size not in (None, config.data.train_batch_size) and not resamples:
+        raise MathforgeError("data.gen_batch_size needs algorithm.filter_groups.enable=true.")
     if estimator == "gae" and not has_critic(config):
         raise MathforgeError(f"{name} needs a critic, but critic.enable is false.")
     question_weights(config, Groups(np.zeros(2), [0, 1]))  # A bad option fails here and not in the first step.

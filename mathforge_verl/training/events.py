@@ -10,8 +10,11 @@ class Note:
 
 @dataclass(frozen=True)
 class Started:
+    """The first step begins."""
+
     done_steps: int
     total_steps: int
+    saves_checkpoints: bool
 
 
 @dataclass(frozen=True)

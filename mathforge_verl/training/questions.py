@@ -1,16 +1,17 @@
 """The training and validation questions of a run."""
 
-from dataclasses import dataclass, replace
+import hashlib
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from omegaconf import DictConfig
 
 from mathforge_verl.data.problems import Problems
+from mathforge_verl.data.prompt_format import PromptFormat
 from mathforge_verl.data.reader import read_problems
 from mathforge_verl.errors import MathforgeError
-from mathforge_verl.training.compose import GRADER
-from mathforge_verl.training.parts import build_curriculum
+from mathforge_verl.training.parts import build_curriculum, uses_our_grader
 
 
 @dataclass(frozen=True)
@@ -25,69 +26,76 @@ def read_questions(config: DictConfig) -> RunQuestions:
 
     def read(files: Any) -> Problems:
         names = [files] if isinstance(files, str | int) else files
-        return read_problems(
-            list(map(str, names)), data.prompt_key, config.reward.custom_reward_function.path == GRADER
-        )
+        problems = read_problems(list(map(str, names)), data.prompt_key, uses_our_grader(config))
+        for key in (data.image_key, data.video_key, data.audio_key):
+            if key in problems.table.column_names and any(problems.table[key].to_pylist()):
+                raise MathforgeError(f"{files} has {key}, but mathforge trains on text only.")
+        return problems
 
-    train = read(data.train_files)
-    if data.val_files:
-        questions = RunQuestions(train, read(data.val_files))
-    else:
+    return choose_questions(config, read(data.train_files), read(data.val_files) if data.val_files else None)
+
+
+def choose_questions(config: DictConfig, train: Problems, val: Problems | None) -> RunQuestions:
+    data, notes = config.data, [*train.notes, *(val.notes if val else ())]
+    if val is None:
         train, val = train.hold_out(min(config.hold_out, max(1, len(train) // 10)), config.seed)
-        note = f"No data.val_files: {len(val):,} training questions are held out for validation (val.parquet)."
-        questions = RunQuestions(train, val, (note,))
-    _check_enough(config, questions)
-    build_curriculum(config, questions.train.difficulties)
+        notes.append(f"No data.val_files: {len(val):,} training questions are held out for validation (val.parquet).")
+    train, val = _sample(config, train, data.train_max_samples), _sample(config, val, data.val_max_samples)
+    questions = RunQuestions(train, val, tuple(dict.fromkeys(notes)))
+    _check(config, questions)
     return questions
 
 
-def fit_to_model(config: DictConfig, questions: RunQuestions, tokenizer: Any) -> tuple[RunQuestions, int]:
+def _sample(config: DictConfig, problems: Problems, most: int) -> Problems:
+    """The rows that veRL's dataset would keep."""
+    if not 0 < most < len(problems):
+        return problems
+    chance = np.random.default_rng(config.data.seed)
+    rows = chance.choice(len(problems), most, replace=False) if config.data.shuffle else np.arange(most)
+    return problems.where(np.isin(np.arange(len(problems)), rows))
+
+
+def fit_to_model(
+    config: DictConfig, questions: RunQuestions, prompt_format: PromptFormat, tokenizer: Any
+) -> tuple[RunQuestions, int]:
     """Refuses or drops over-long prompts, whose beginning veRL would cut off. Also returns the longest prompt left."""
-    data, longest = config.data, 0
-    kept, notes = {}, list(questions.notes)
+    limit, longest = min(config.data.max_prompt_length, config.actor_rollout_ref.rollout.prompt_length), 0
+    kept, notes = [], list(questions.notes)
     for split, problems in (("train", questions.train), ("val", questions.val)):
-        lengths = prompt_lengths(problems, tokenizer, data.apply_chat_template_kwargs)
-        fits = lengths <= data.max_prompt_length
+        lengths = np.fromiter(map(len, prompt_format.tokens(tokenizer, problems.prompts)), dtype=np.int64)
+        fits = lengths <= limit
         if not fits.all():
             count = f"{(~fits).sum():,} of {len(fits):,} {split} prompts"
-            if not data.filter_overlong_prompts:
+            if not config.data.filter_overlong_prompts:
+                start = problems.prompts[lengths.argmax()][-1]["content"][:40]
                 raise MathforgeError(
-                    f"{count} are longer than data.max_prompt_length={data.max_prompt_length}; the longest, "
-                    f"{problems.ids[lengths.argmax()]}, has {lengths.max()} tokens. Raise the limit, or drop them "
-                    "with data.filter_overlong_prompts=true."
+                    f"{count} are longer than data.max_prompt_length={limit}; the longest, {start!r}..., has "
+                    f"{lengths.max()} tokens. Raise the limit, or drop them with data.filter_overlong_prompts=true."
                 )
-            notes.append(f"Dropped {count} that are longer than {data.max_prompt_length} tokens.")
-        kept[split] = problems.where(fits)
+            notes.append(f"Dropped {count} that are longer than {limit} tokens.")
+        kept.append(problems.where(fits))
         longest = max(longest, int(lengths[fits].max(initial=0)))
-    questions = replace(questions, train=kept["train"], val=kept["val"], notes=tuple(notes))
-    _check_enough(config, questions)
+    questions = RunQuestions(kept[0], kept[1], tuple(notes))
+    _check(config, questions)
     return questions, longest
 
 
-def prompt_lengths(problems: Problems, tokenizer: Any, template_options: Any) -> np.ndarray:
-    if not tokenizer.chat_template:
-        raise MathforgeError(
-            "The model has no chat template. Give one as actor_rollout_ref.model.custom_chat_template."
-        )
-    prompts, chunk = problems.prompts, 4096
-    return np.array(
-        [
-            len(tokens)
-            for start in range(0, len(prompts), chunk)
-            for tokens in tokenizer.apply_chat_template(
-                prompts[start : start + chunk], add_generation_prompt=True, return_dict=False, **template_options
-            )
-        ]
-    )
+def fingerprint(problems: Problems, with_prompts: bool = True) -> str:
+    table = problems.table
+    gold = table["reward_model"].to_pylist() if "reward_model" in table.column_names else []
+    digest = hashlib.sha256(problems.difficulties.tobytes())
+    for column in (problems.ids, gold, problems.prompts if with_prompts else []):
+        digest.update(repr(column).encode())
+    return digest.hexdigest()
 
 
-def _check_enough(config: DictConfig, questions: RunQuestions) -> None:
-    data = config.data
-    available = min(len(questions.train), data.train_max_samples if data.train_max_samples > 0 else np.inf)
+def _check(config: DictConfig, questions: RunQuestions) -> None:
     notes = "".join(f" {note}" for note in questions.notes)
-    if data.train_batch_size > available:
-        raise MathforgeError(
-            f"data.train_batch_size={data.train_batch_size} is larger than the {available:,} training questions.{notes}"
-        )
+    for key in ("train_batch_size", "gen_batch_size"):
+        if (config.data[key] or 0) > len(questions.train):
+            raise MathforgeError(
+                f"data.{key}={config.data[key]} is larger than the {len(questions.train):,} training questions.{notes}"
+            )
     if not len(questions.val):
         raise MathforgeError(f"No validation question is left.{notes}")
+    build_curriculum(config, questions.train.difficulties).next_batch(config.data.train_batch_size)

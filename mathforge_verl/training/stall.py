@@ -1,31 +1,43 @@
 """Notices a run whose steps have stopped teaching it anything."""
 
+from dataclasses import dataclass, field
+
 LIMIT = 20
+CUT_OFF_LIMIT = 5
 
 
+@dataclass
 class Stall:
-    def __init__(self) -> None:
-        self._accuracies: list[float] = []  # of the steps since the last update
+    max_cut_off_share: float
+    accuracies: list[float] = field(default_factory=list)  # of the steps since the last update
+    cut_off_steps: int = 0
 
-    def record(self, update_skipped: bool, accuracy: float) -> None:
-        self._accuracies = [*self._accuracies, accuracy] if update_skipped else []
+    def record(self, update_skipped: bool, accuracy: float, cut_off_share: float) -> None:
+        self.accuracies = [*self.accuracies, accuracy] if update_skipped else []
+        self.cut_off_steps = self.cut_off_steps + 1 if cut_off_share > self.max_cut_off_share else 0
 
-    @property
-    def reached(self) -> bool:
-        return len(self._accuracies) >= LIMIT
-
-    def explain(self) -> str:
-        accuracy = sum(self._accuracies) / len(self._accuracies)
-        if accuracy == 0:
-            cause = (
-                "the answers were all wrong. Use easier questions, raise data.max_response_length if responses are "
-                "cut off, or set grading.last_number=true if the model marks no answer"
+    def reason_to_stop(self) -> str | None:
+        if self.cut_off_steps >= CUT_OFF_LIMIT:
+            return (
+                f"Stopped after {CUT_OFF_LIMIT} steps in a row in which over {self.max_cut_off_share:.0%} of the "
+                "responses were cut off. Raise data.max_response_length, set prompt.thinking=false for a reasoning "
+                "model, or name the model's end token in prompt.stop. To go on as it is, set max_cut_off_share=1."
             )
-        elif accuracy == 1:
-            cause = "the answers were all right. Use harder questions"
-        else:
-            cause = (
-                f"each question's answers were all wrong or all right ({accuracy:.0%} right). Use questions of "
-                "middling difficulty, or raise actor_rollout_ref.rollout.n or its temperature"
-            )
-        return f"Stopped after {LIMIT} steps in a row with no advantage to learn from: {cause}."
+        if len(self.accuracies) < LIMIT:
+            return None
+        accuracy = sum(self.accuracies) / len(self.accuracies)
+        return f"Stopped after {LIMIT} steps in a row with no advantage to learn from: {why_silent(accuracy)}."
+
+
+def why_silent(accuracy: float) -> str:
+    if accuracy == 0:
+        return (
+            "the answers were all wrong. Use easier questions, raise data.max_response_length if responses are "
+            "cut off, or set grading.last_number=true if the model marks no answer"
+        )
+    if accuracy == 1:
+        return "the answers were all right. Use harder questions"
+    return (
+        f"nearly every question's answers were all wrong or all right ({accuracy:.0%} right). Use questions of "
+        "middling difficulty, or raise actor_rollout_ref.rollout.n or its temperature"
+    )

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 import time
 
 import psutil
@@ -13,17 +14,23 @@ from mathforge_verl.errors import MathforgeError
 # Like a Ray worker, its helper is orphaned and has a process group of its own.
 JOB = """
 import os, signal, subprocess, sys, time
-from mathforge_verl.cluster.supervisor import serve
+from mathforge_verl.cluster.supervisor import Heartbeat, serve
 
-def work(ending, scratch, report):
+def work(ending, supervisor):
     start = "import os, subprocess as s; print(s.Popen(['sleep', '300'], stdout=s.DEVNULL, preexec_fn=os.setpgrp).pid)"
-    report(int(subprocess.check_output([sys.executable, "-c", start])))
+    supervisor.report(int(subprocess.check_output([sys.executable, "-c", start])))
     print("chatter")
     if ending == "raise":
         raise ValueError("the cause")
     if ending == "die":
         os.kill(os.getpid(), signal.SIGKILL)
+    if ending == "leak":
+        print("key", os.environ["WANDB_API_KEY"])
+        raise ValueError(os.environ["WANDB_API_KEY"])
+    if ending == "wait":
+        supervisor.report(supervisor.stop.wait(60))
     if ending == "hang":
+        supervisor.report(Heartbeat("a long stage"))
         time.sleep(300)
 
 serve(work, repr)
@@ -45,8 +52,8 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def run(folder, ending, report):
-    supervise("job", ending, report, environment={}, log=folder / "log", scratch=folder / "scratch")
+def run(folder, ending, report, **options):
+    supervise("job", ending, report, environment={}, log=folder / "log", scratch=folder / "scratch", **options)
 
 
 def test_the_end(folder, capfd):
@@ -62,6 +69,27 @@ def test_a_failure(folder, ending, message):
     with pytest.raises(MathforgeError, match=message):
         run(folder, ending, helpers.append)
     assert is_gone(*helpers)
+
+
+def test_a_job_that_makes_no_progress_is_ended(folder):
+    helpers = []
+    with pytest.raises(MathforgeError, match=r"No progress for 0.05 minutes in a long stage"):
+        run(folder, "hang", helpers.append, stall_seconds=3)
+    assert is_gone(*helpers)
+
+
+def test_a_request_to_stop_reaches_the_job(folder):
+    stop, reports = threading.Event(), []
+    run(folder, "wait", lambda message: (reports.append(message), stop.set()), stop=stop)
+    assert reports[1] is True
+
+
+def test_a_key_reaches_neither_the_log_nor_the_message(folder, monkeypatch):
+    monkeypatch.setenv("WANDB_API_KEY", "0123456789abcdef")
+    with pytest.raises(MathforgeError, match=r"ValueError\(..hidden..\)"):
+        run(folder, "leak", print)
+    assert "key (hidden)" in (folder / "log").read_text()
+    assert "0123456789abcdef" not in (folder / "log").read_text()
 
 
 def test_a_killed_supervisor(folder):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import socketserver
 import subprocess
 import sys
@@ -12,10 +13,13 @@ from pathlib import Path
 
 import psutil
 import torch
+from transformers import AutoModelForCausalLM
 
 from mathforge_verl.runs import RunFolder
+from tests.tiny import tiny_model
 
 MATHFORGE = Path(sys.executable).with_name("mathforge")
+EXAMPLES = Path(__file__).parents[2] / "examples"
 ACTOR = "actor_rollout_ref.actor"
 RESPONSE_LIMIT = 6
 DEADLINE_SECONDS = 400
@@ -49,8 +53,8 @@ class Watched:
         return alive
 
 
-def watch(command, folder, meddle=None):
-    """`meddle(process, output)` is called about once a second until it returns true."""
+def watch(command, folder, meddle=None, **variables):
+    """`meddle(process, output)` is called many times a second until it returns true."""
     watched = Watched()
 
     class Proxy(socketserver.StreamRequestHandler):
@@ -63,15 +67,17 @@ def watch(command, folder, meddle=None):
         environment.pop("RAY_ADDRESS", None)
         url = f"http://127.0.0.1:{proxy.server_address[1]}"
         environment |= {"http_proxy": url, "https_proxy": url, "no_proxy": "127.0.0.1,localhost", "HOME": str(folder)}
+        environment |= {"PATH": f"{MATHFORGE.parent}{os.pathsep}{os.environ['PATH']}", **variables}
         process = psutil.Popen(command, cwd=folder, env=environment, stdout=terminal, stderr=subprocess.STDOUT)
         deadline = time.monotonic() + DEADLINE_SECONDS
         try:
             while process.poll() is None:
                 assert time.monotonic() < deadline, "the run hangs"
                 watched.look_at(process)
-                if meddle and meddle(process, (folder / "terminal").read_text()):
-                    meddle = None
-                time.sleep(1)
+                for _ in range(50):
+                    if meddle and meddle(process, (folder / "terminal").read_text()):
+                        meddle = None
+                    time.sleep(0.02)
         finally:
             if process.poll() is None:
                 process.kill()
@@ -87,19 +93,44 @@ def tiny_overrides(inputs):
     ]
 
 
-def train(inputs, folder, *overrides, meddle=None):
+def watch_safely(command, folder, meddle=None, **variables):
     """Whatever its end, a run must stay on loopback, ask nobody anything, and leave no process."""
-    watched = watch([MATHFORGE, "train", *tiny_overrides(inputs), "run_dir=run", *overrides], folder, meddle)
+    watched = watch(command, folder, meddle, **variables)
+    if watched.code in (-signal.SIGKILL, 128 + signal.SIGKILL):  # Its processes have yet to notice.
+        psutil.wait_procs(watched.processes, timeout=10)
     assert watched.requests == []
     assert watched.addresses <= {"127.0.0.1", "::1"}
     assert watched.survivors() == []
-    return watched, RunFolder(folder / "run")
+    return watched
+
+
+def train(inputs, folder, *overrides, meddle=None):
+    command = [MATHFORGE, "train", *tiny_overrides(inputs), "run_dir=run", *overrides]
+    return watch_safely(command, folder, meddle), RunFolder(folder / "run")
+
+
+def run_script(name, inputs, folder, *overrides, meddle=None, **variables):
+    """One of the examples, with nothing added but hardware=cpu, small sizes and `overrides`."""
+    sizes = ["hardware=cpu", f"data.max_response_length={RESPONSE_LIMIT}", f"{ACTOR}.optim.lr=1e-3"]
+    command = [EXAMPLES / "verl_scripts" / name, *sizes, *overrides]
+    return watch_safely(command, folder, meddle, MODEL=str(inputs / "model"), DATA=str(inputs), **variables)
+
+
+def largest_moves(run, step):
+    saved = saved_weights(run, step)
+    return [(saved[name] - before).abs().max() for name, before in tiny_model().named_parameters()]
 
 
 def saved_weights(run, step, role="actor"):
-    files = sorted((run.checkpoints / f"global_step_{step}" / role).glob("model_world_size_*.pt"))
+    files = sorted((run.checkpoints.path(step) / role).glob("model_world_size_*.pt"))
     shards = [torch.load(file, weights_only=False) for file in files]
     return {name: torch.cat([shard[name].to_local() for shard in shards]) for name in shards[0]}
+
+
+def assert_exported(folder, trained):
+    exported, tokens = AutoModelForCausalLM.from_pretrained(folder), torch.tensor([[5, 6, 7, 1, 2, 4]])
+    torch.testing.assert_close(exported(tokens).logits, trained(tokens).logits)
+    assert (exported(tokens).logits - tiny_model()(tokens).logits).abs().max() > 1e-2
 
 
 def without_timings(rows):

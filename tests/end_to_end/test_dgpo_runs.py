@@ -7,10 +7,12 @@ from collections import defaultdict
 
 import pytest
 import torch
+from transformers import AutoModelForCausalLM
 
+from mathforge_verl.cli.main import main
 from mathforge_verl.curricula import AdaRFT
 from mathforge_verl.data.reader import read_problems
-from tests.end_to_end.harness import ACTOR, RESPONSE_LIMIT, saved_weights, train, without_timings
+from tests.end_to_end.harness import ACTOR, RESPONSE_LIMIT, assert_exported, saved_weights, train, without_timings
 from tests.oracle import dgpo_loss, flatten, relative_error
 from tests.tiny import END, VOCABULARY, tiny_model
 
@@ -123,10 +125,12 @@ def test_the_terminal_has_a_line_a_step_and_the_log_has_the_rest(fast):
     watched, run = fast
     lines = watched.output.splitlines()
     steps = [
-        line for line in lines if re.match(r"step +\d+  accuracy +\d+%  silent +\d+%  target +[\d.]+ +[\d.]+ s", line)
+        line
+        for line in lines
+        if re.match(r"step +\d+  accuracy +\d+%  silent +\d+%  cut off +\d+%  target +[\d.]+ +[\d.]+ s", line)
     ]
     assert len(steps) == STEPS
-    assert len(lines) <= STEPS + 6
+    assert len(lines) <= STEPS + 10
     assert "6 training questions are held out" in watched.output
     assert "Started a local Ray instance" in run.log.read_text()
     assert ["val/accuracy" in row for row in run.read_metrics()] == [True, *[False] * (STEPS - 1), True]
@@ -134,13 +138,28 @@ def test_the_terminal_has_a_line_a_step_and_the_log_has_the_rest(fast):
     assert len(watched.processes) > 8
 
 
-def test_the_same_seed_gives_the_same_run_also_from_a_checkpoint(fast, inputs, tmp_path_factory):
-    first = fast[1]
-    _, again = run_dgpo(inputs, tmp_path_factory, "steps=3", "trainer.test_freq=-1")
-    assert without_timings(again.read_metrics()) == without_timings(first.read_metrics()[:4])
-    checkpoint = again.checkpoints / "global_step_3"
-    _, rest = run_dgpo(
-        inputs, tmp_path_factory, "trainer.resume_mode=resume_path", f"trainer.resume_from_path={checkpoint}"
-    )
-    assert again.read_questions() + rest.read_questions() == first.read_questions()
-    assert torch.equal(flatten(saved_weights(rest, STEPS).values()), flatten(saved_weights(first, STEPS).values()))
+def test_export_joins_the_ranks_weights_and_overwrites_nothing(plain_on_two_ranks, tmp_path, capsys):
+    _, run = plain_on_two_ranks
+    export = ["export", str(run.path), str(tmp_path / "model")]
+    assert main([*export, "--step", "4"]) == 1
+    assert "only at steps 3, 6" in capsys.readouterr().err
+    assert main([*export, "--step", "3"]) == 0
+    assert capsys.readouterr().out == f"Wrote step 3 to {tmp_path / 'model'} in float32.\n"
+    assert main(export) == 1
+    trained = tiny_model()
+    trained.load_state_dict(saved_weights(run, 3))
+    assert_exported(tmp_path / "model", trained)
+    assert main(["export", str(run.path), str(tmp_path / "half"), "--dtype", "bfloat16"]) == 0
+    assert AutoModelForCausalLM.from_pretrained(tmp_path / "half").dtype == torch.bfloat16
+
+
+def test_the_same_seed_gives_the_same_run_and_raising_steps_continues_it(fast, inputs, tmp_path):
+    unbroken = fast[1]
+    for steps in (2, STEPS):
+        watched, run = train(inputs, tmp_path, *DGPO, f"steps={steps}", f"final_validation={steps == STEPS}")
+        assert watched.code == 0, watched.output
+    assert "Continuing from step 2." in watched.output
+    assert without_timings(run.read_metrics()) == without_timings(unbroken.read_metrics())
+    assert run.read_questions() == unbroken.read_questions()
+    assert torch.equal(flatten(saved_weights(run, STEPS).values()), flatten(saved_weights(unbroken, STEPS).values()))
+    assert run.checkpoints.whole_steps() == [3, 6]

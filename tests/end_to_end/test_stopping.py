@@ -1,6 +1,8 @@
 """Runs that end early. `train` also checks that each leaves no process behind."""
 
+import re
 import signal
+import time
 
 import pytest
 import torch
@@ -24,14 +26,28 @@ def compute_score(solution_str, **_):
     return 1 / (len(solution_str) != 2) > 2
 """
 
+STUCK_REWARD = """
+import pathlib, time
+def compute_score(solution_str, **_):
+    if len(solution_str) < 7:
+        pathlib.Path("stuck").touch()
+        time.sleep(600)
+    return 0
+"""
+
 
 def with_reward(folder, source):
     (folder / "reward.py").write_text(source)
-    return f"reward.custom_reward_function.path={folder / 'reward.py'}", "trainer.val_before_train=false"
+    return (
+        f"reward.custom_reward_function.path={folder / 'reward.py'}",
+        "trainer.val_before_train=false",
+        "grading.last_number=false",
+    )
 
 
 def test_twenty_steps_without_signal_change_nothing_and_stop_the_run(inputs, tmp_path):
     schedule = (f"{ACTOR}.optim.lr=1e-2", f"{ACTOR}.optim.lr_scheduler_type=cosine", "trainer.save_freq=2")
+    schedule += ("trainer.max_actor_ckpt_to_keep=null",)
     watched, run = train(
         inputs, tmp_path, "steps=30", "trainer.test_freq=-1", *schedule, *with_reward(tmp_path, FADING_REWARD)
     )
@@ -55,10 +71,29 @@ def test_a_failing_reward_function_ends_the_run_with_its_error(inputs, tmp_path)
     assert "reward.py" in run.log.read_text()
 
 
-def test_ctrl_c(inputs, tmp_path):
+@pytest.mark.parametrize("actor", ["WorkerDict", "TorchServer", "CurriculumActor"])
+def test_a_dead_actor_ends_the_run_even_while_it_waits_for_another(inputs, tmp_path, actor):
+    killed = []
+
+    def kill(process, _output):
+        for child in process.children(recursive=True) if (tmp_path / "stuck").exists() else ():
+            if actor in " ".join(child.cmdline()):
+                child.kill()
+                killed.append(time.monotonic())
+        return killed
+
+    watched, _ = train(inputs, tmp_path, "steps=30", *with_reward(tmp_path, STUCK_REWARD), meddle=kill)
+    assert watched.code == 1
+    assert re.search(f"error: The run's {actor} .* died", watched.output)
+    assert time.monotonic() - killed[0] < 60
+
+
+def test_ctrl_c_saves_a_checkpoint_and_says_how_to_go_on(inputs, tmp_path):
     def interrupt(process, output):
         return "step    1" in output and not process.send_signal(signal.SIGINT)
 
-    watched, run = train(inputs, tmp_path, "steps=1000", meddle=interrupt)
-    assert (watched.code, watched.output.splitlines()[-1]) == (130, "Stopped.")
-    assert run.read_metrics()[1]["step"] == 1
+    watched, run = train(inputs, tmp_path, "steps=1000", "trainer.save_freq=500", meddle=interrupt)
+    step = run.read_metrics()[-1]["step"]
+    assert watched.code == 130
+    assert watched.output.endswith(f"Stopped. Run the same command to continue from step {step}.\n")
+    assert run.checkpoints.whole_steps() == [step]

@@ -12,7 +12,6 @@ from verl import DataProto
 from verl.trainer.ppo.ray_trainer import compute_advantage
 
 from mathforge_verl.errors import MathforgeError
-from mathforge_verl.training.runtime.outcomes import as_accuracy
 
 WORKED = [[1, 0, 0, 0], [1, 1, 0, 0], [1, 1, 1, 0], [0, 0, 0, 0], [1, 1, 1, 1]]
 
@@ -56,13 +55,6 @@ def test_settings_with_no_valid_answer_are_refused():
         advantages("dgpo", WORKED, use_kl_in_reward=True)
     with pytest.raises(MathforgeError, match="at least 2"):
         advantages("dgae", [[1], [0]])
-
-
-@pytest.mark.parametrize("value", [-1, 0.1, None, float("nan")])
-def test_a_reward_is_not_mistaken_for_accuracy(value):
-    assert as_accuracy([True, 0, 1.0]).tolist() == [1, 0, 1]
-    with pytest.raises(MathforgeError, match="must be 0 or 1"):
-        as_accuracy([1, value])
 
 
 def test_importing_verl_adds_our_names_and_never_picks_the_cpu():

@@ -9,9 +9,10 @@ from verl.utils.config import validate_config
 
 from mathforge_verl.training.checks import check_settings
 from mathforge_verl.training.compose import compose
+from mathforge_verl.training.identity import identity
 from mathforge_verl.training.launch import without_secrets
 from mathforge_verl.training.savings import plan_savings
-from mathforge_verl.training.stall import LIMIT, Stall
+from mathforge_verl.training.stall import CUT_OFF_LIMIT, LIMIT, Stall
 from tests.tiny import save_tiny_model, tiny_config
 
 OWN = ["model_path=org/model", "data.train_files=own.parquet"]
@@ -20,6 +21,7 @@ SHIPPED = sorted(
     f"{group}={file.name.removesuffix('.yaml')}"
     for group in ("method", "curriculum", "hardware", "recipe")
     for file in (CONFIGS / group).iterdir()
+    if file.is_file() and (group != "recipe" or file.name == "demo.yaml")  # test_recipes.py has the others.
 )
 ACTOR, MODEL = "actor_rollout_ref.actor", "actor_rollout_ref.model"
 
@@ -78,10 +80,22 @@ def test_a_recipe_of_ones_own(tmp_path):
     assert compose(["recipe=mine"], [str(tmp_path)]).steps == 77
 
 
-def test_keys_for_workers_are_not_saved():
-    config = compose(["+ray_kwargs.ray_init.runtime_env.env_vars.WANDB_API_KEY=hunter2"])
-    assert "hunter2" not in without_secrets(config)
-    assert config.ray_kwargs.ray_init.runtime_env.env_vars.WANDB_API_KEY == "hunter2"
+@pytest.mark.parametrize(
+    "override",
+    [
+        "+ray_kwargs.ray_init.runtime_env.env_vars.WANDB_API_KEY=hunter2",
+        "+reward.custom_reward_function.reward_kwargs.api_key=hunter2",
+        "+reward.custom_reward_function.reward_kwargs.judge=${oc.env:JUDGE_TOKEN}",
+        "+trainer.wandb_proxy='http://me:hunter2@localhost:3128'",
+    ],
+)
+def test_a_secret_is_used_but_not_saved(override, monkeypatch):
+    if "JUDGE_TOKEN" in override:
+        monkeypatch.setenv("JUDGE_TOKEN", "hunter2")
+    config = compose(["reward.custom_reward_function.path=reward.py", override])
+    assert "hunter2" in str(config)
+    assert "hunter2" not in str(without_secrets(config)) + str(identity(config))
+    assert without_secrets(config).data == config.data
 
 
 @pytest.mark.parametrize(
@@ -100,8 +114,8 @@ def test_keys_for_workers_are_not_saved():
         (["algorithm.rollout_correction.rollout_is=token"], {}, "reuse_log_probs"),
         ([], {"attention_dropout": 0.1}, "reuse_log_probs share_prefixes"),
         ([], {"model_type": "bloom"}, "share_prefixes"),
-        ([f"{MODEL}.use_fused_kernels=true"], {}, "share_prefixes trim_output_layer"),
-        ([f"{ACTOR}.ulysses_sequence_parallel_size=2"], {}, "share_prefixes trim_output_layer"),
+        (["hardware=gpu", f"{MODEL}.use_fused_kernels=true"], {}, "share_prefixes trim_output_layer"),
+        (["hardware=gpu", f"{ACTOR}.ulysses_sequence_parallel_size=2"], {}, "share_prefixes trim_output_layer"),
     ],
 )
 def test_a_saving_is_off_exactly_where_it_would_change_the_result(overrides, model, off):
@@ -117,9 +131,17 @@ def test_a_saving_is_off_exactly_where_it_would_change_the_result(overrides, mod
     [(0, "were all wrong. Use"), (1, "were all right. Use"), (0.25, "all wrong or all right (25%")],
 )
 def test_a_stall_is_twenty_skipped_steps_in_a_row(accuracy, words):
-    stall = Stall()
+    stall = Stall(max_cut_off_share=0.95)
     for skipped in [True] * (LIMIT - 1) + [False] + [True] * LIMIT:
-        assert not stall.reached
-        stall.record(skipped, accuracy if skipped else 0.5)
-    assert stall.reached
-    assert words in stall.explain()
+        assert not stall.reason_to_stop()
+        stall.record(skipped, accuracy if skipped else 0.5, cut_off_share=0)
+    assert words in stall.reason_to_stop()
+
+
+@pytest.mark.parametrize(("most", "stops"), [(0.95, True), (1, False)])
+def test_nearly_all_responses_cut_off_for_five_steps_stop_the_run(most, stops):
+    stall = Stall(most)
+    for share in [1] * (CUT_OFF_LIMIT - 1) + [0.9] + [1] * CUT_OFF_LIMIT:
+        assert not stall.reason_to_stop()
+        stall.record(False, 0.5, share)
+    assert ("Raise data.max_response_length" in str(stall.reason_to_stop())) == stops

@@ -5,12 +5,8 @@ import pkgutil
 
 import pytest
 from verl.single_controller.ray import ResourcePoolManager
-from verl.utils.tokenizer.continuous_token_wiring import create_continuous_token_builder
 
-from mathforge_verl.data.reader import read_problems
-from mathforge_verl.training.questions import prompt_lengths
 from mathforge_verl.training.runtime.driver import CPUS_PER_RANK
-from tests.tiny import tiny_tokenizer
 
 TRAINER = "verl.trainer.ppo.v1.trainer_sync:PPOTrainerSync"
 FSDP = "verl.workers.engine.fsdp.transformer_impl"
@@ -20,7 +16,8 @@ SIGNATURES = {
     f"{TRAINER}._build_replay_buffer": "self",
     f"{TRAINER}._init_dataloader": "self",
     f"{TRAINER}._init_resource_pool_mgr": "self",
-    f"{TRAINER}._fetch_one_gen_batch": "self",
+    f"{TRAINER}._next_train_batch": "self num_prompts",
+    f"{TRAINER}._add_prompts_to_generate": "self num_prompts",
     f"{TRAINER}._compute_old_log_prob": "self batch metrics",
     f"{TRAINER}._compute_advantage": "self batch metrics",
     f"{TRAINER}._update_actor": "self batch metrics",
@@ -35,12 +32,16 @@ SIGNATURES = {
     f"{FSDP}:FSDPEngine._build_fsdp_module": "self module",
     "verl.utils.model:load_valuehead_model": "local_path torch_dtype model_config trust_remote_code",
     "ray._private.state:available_resources_per_node": "",
+    "ray._private.state:actors": "actor_id job_id actor_state_name",
     "ray._private.utils:get_num_cpus": "override_docker_cpu_warning truncate",
 }
 
 # Where a name is looked up or set, which is what our subclasses and replacements depend on.
 USES = {
     f"{TRAINER}._balance_batch": "worker_group._dispatch_info[role] = dp_rank_mapping",
+    f"{TRAINER}._init_dataloader": "self.train_dataset = create_rl_dataset(",
+    f"{TRAINER}.__init__": "self.kl_ctrl_in_reward =",
+    "verl.utils.tracking:_TensorboardAdapter.__init__": "self.writer = SummaryWriter(",
     f"{TRAINER}.fit": "self.logger = Tracking(",
     "verl.utils.tracking:Tracking.log": "self.logger.items()",
     f"{FSDP}:FSDPEngine.forward_backward_batch": "micro_batches, indices = prepare_micro_batches(",
@@ -71,10 +72,3 @@ def test_a_rank_asks_for_its_backend_before_it_looks_for_a_group():
 
 def test_cpus_reserved_by_a_rank():
     assert ResourcePoolManager({}, {}).max_colocate_count == CPUS_PER_RANK
-
-
-def test_prompts_are_measured_as_the_agent_loop_builds_them():
-    problems, tokenizer = read_problems(["demo:test"]), tiny_tokenizer()
-    builder = create_continuous_token_builder(tokenizer, hf_model_type="llama")
-    built = [len(builder.build_initial_tokens(prompt)) for prompt in problems.prompts]
-    assert prompt_lengths(problems, tokenizer, {}).tolist() == built

@@ -1,8 +1,9 @@
-"""veRL's agent-loop workers, with seeded requests and failures that reach the trainer."""
+"""veRL's agent-loop workers, with our prompt format, seeded requests, and failures that reach the trainer."""
 
 import asyncio
 import hashlib
 import logging
+from collections.abc import Callable
 from typing import Any
 
 import ray
@@ -11,10 +12,14 @@ from verl.experimental.agent_loop import AgentLoopOutput
 from verl.experimental.agent_loop.agent_loop import create_continuous_token_builder
 from verl.trainer.ppo.v1.agent_loop_tq import AgentLoopManagerTQ, AgentLoopWorkerTQ
 
+from mathforge_verl.data.prompt_format import PromptFormat
+from mathforge_verl.errors import MathforgeError
 from mathforge_verl.grading import opens_thinking
-from mathforge_verl.training.runtime.rollout import stop_tokens
+from mathforge_verl.training.accuracy import accuracy_of
+from mathforge_verl.training.parts import uses_our_grader
 
 _PROMPT_TAIL_TOKENS = 16
+_SECONDS_BETWEEN_LOOKS = 10
 
 
 def request_seed(*identity: Any) -> int:
@@ -35,10 +40,18 @@ class _FirstTimeOnly(logging.Filter):
 class SeededAgentWorker(AgentLoopWorkerTQ.__ray_actor_class__):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._stop_tokens = stop_tokens(self.model_config)
+        self._graded = 0
         self._failure: asyncio.Future | None = None
         # veRL repeats its warning about the prompt builder for every response.
         logging.getLogger(create_continuous_token_builder.__module__).addFilter(_FirstTimeOnly())
+
+    def use_format(self, prompt_format: PromptFormat) -> None:
+        self._format = prompt_format
+        for renderer in filter(None, (self.processor, self.tokenizer)):
+            renderer.chat_template = prompt_format.chat_template
+
+    def graded(self) -> int:
+        return self._graded
 
     async def generate_sequences(self, batch: TensorDict) -> None:
         self._failure = asyncio.get_running_loop().create_future()
@@ -52,11 +65,15 @@ class SeededAgentWorker(AgentLoopWorkerTQ.__ray_actor_class__):
             (self._failure if self._failure.done() else stored).result()
 
     async def _run_agent_loop(self, sampling_params: dict[str, Any], trajectory: dict[str, Any], **row: Any) -> Any:
-        if self.rollout_config.name in ("torch", "vllm"):
-            question = str(row["extra_info"]["id"])
-            identity = int(trajectory["step"]), bool(trajectory["validate"]), question, row["session_id"]
-            sampling_params = {**sampling_params, "seed": request_seed(self.rollout_config.seed, *identity)}
         try:
+            rollout, sampling_params = self.rollout_config, dict(sampling_params)
+            if rollout.name in ("torch", "vllm"):
+                # Resampling may draw a question twice in a step, in different rounds.
+                when = int(trajectory["step"]), bool(trajectory["validate"]), row.pop("earlier_draws", 0)
+                sampling_params["seed"] = request_seed(rollout.seed, *when, row["question_id"], row["session_id"])
+            if not rollout.ignore_eos:
+                sampling_params["stop_token_ids"] = list(self._format.stop_tokens)
+            row["raw_prompt"] = self._format.messages(list(row["raw_prompt"]))
             return await super()._run_agent_loop(sampling_params, trajectory, **row)
         except Exception as error:
             # veRL would only log it, and train on what is left of the group.
@@ -65,13 +82,32 @@ class SeededAgentWorker(AgentLoopWorkerTQ.__ray_actor_class__):
             raise
 
     async def _compute_score(self, outputs: list[AgentLoopOutput], kwargs: dict[str, Any]) -> None:
-        """Tells the reward function, through `extra_info`, two things that the response's text cannot."""
+        """Tells the reward function, through `extra_info`, what the response's text cannot, and settles accuracy."""
         (output,) = outputs  # Accuracy is counted by row, so an agent loop must give one row a response.
-        at_limit = len(output.response_ids) >= self.rollout_config.response_length
-        output.extra_fields["truncated"] = at_limit and output.response_ids[-1] not in self._stop_tokens
-        prompt_tail = self.tokenizer.decode(output.prompt_ids[-_PROMPT_TAIL_TOKENS:])
-        output.extra_fields["thinking_open"] = opens_thinking(prompt_tail)
-        await super()._compute_score(outputs, kwargs)
+        self._check_whole(output, kwargs)
+        facts: dict[str, Any] = {
+            "truncated": self._format.is_cut_off(output.response_ids, self.rollout_config.response_length),
+            "thinking_open": opens_thinking(self.tokenizer.decode(output.prompt_ids[-_PROMPT_TAIL_TOKENS:])),
+        }
+        output.extra_fields |= facts
+        if uses_our_grader(self.config):
+            facts["decoded_response"] = self._format.text(self.tokenizer, output.response_ids)
+        await super()._compute_score(outputs, kwargs | {"extra_info": kwargs["extra_info"] | facts})
+
+        # veRL keeps a dict's keys, and copies a plain number into `acc`.
+        result = output.extra_fields["reward_extra_info"]
+        returned = result if "score" in result else result.get("acc", output.reward_score)
+        result["acc"] = accuracy_of(returned, self.config.grading.accuracy_threshold)
+        self._graded += 1
+
+    def _check_whole(self, output: AgentLoopOutput, row: dict[str, Any]) -> None:
+        if not output.response_ids:
+            raise MathforgeError(f"The rollout gave up on {row['question_id']}, which is no wrong answer.")
+        # A dataset class may give a longer prompt than the one that was measured, and veRL then cuts its beginning.
+        if len(output.prompt_ids) >= self.rollout_config.prompt_length:
+            (tokens,) = self._format.tokens(self.tokenizer, [row["raw_prompt"]])
+            if len(tokens) > len(output.prompt_ids):
+                raise MathforgeError(f"{row['question_id']} has {len(tokens)} tokens, above data.max_prompt_length.")
 
 
 class SeededAgentManager(AgentLoopManagerTQ):
@@ -86,9 +122,17 @@ class SeededAgentManager(AgentLoopManagerTQ):
             ray.get(self._torch_server.expect.remote(len(prompts) * samples))
         super().generate_sequences(prompts)
 
-    def finish(self) -> None:
+    def use_format(self, prompt_format: PromptFormat) -> None:
+        ray.get([worker.use_format.remote(prompt_format) for worker in self.agent_loop_workers])
+
+    def finish(self, on_progress: Callable[[], None]) -> None:
         """Waits for the last batch. A dead worker or a failed request raises."""
-        pending = [worker.finish.remote() for worker in self.agent_loop_workers]
+        on_progress()
+        pending, graded = [worker.finish.remote() for worker in self.agent_loop_workers], None
         while pending:
-            done, pending = ray.wait(pending)
+            done, pending = ray.wait(pending, timeout=_SECONDS_BETWEEN_LOOKS)
             ray.get(done)
+            if not done:
+                before, graded = graded, ray.get([worker.graded.remote() for worker in self.agent_loop_workers])
+                if graded != before:
+                    on_progress()

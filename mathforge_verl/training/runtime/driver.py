@@ -1,80 +1,89 @@
 """The supervised process of a run: last checks, Ray, then the trainer."""
 
+import errno
+import os
+import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet
+import numpy as np
 import ray
+import torch
 import transfer_queue as tq
 from omegaconf import DictConfig, OmegaConf
 from verl.trainer.constants_ppo import get_ppo_ray_runtime_env
 from verl.utils.logging_utils import configure_verl_logging
 
 from mathforge_verl.cluster.connect import Needs, join, start_embedded
-from mathforge_verl.cluster.supervisor import Report, serve
+from mathforge_verl.cluster.fork_server import start_fork_server
+from mathforge_verl.cluster.nodes import check_nodes
+from mathforge_verl.cluster.supervisor import Supervisor, serve
+from mathforge_verl.cluster.watchdog import watching_actors
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.runs import RunFolder
+from mathforge_verl.runs.files import LOCK_FILE
 from mathforge_verl.training.events import Note
-from mathforge_verl.training.launch import Job, platform_environment
-from mathforge_verl.training.questions import fit_to_model
+from mathforge_verl.training.launch import Job, worker_environment
 from mathforge_verl.training.runtime import plugin  # noqa: F401  (veRL hides an error in it; this import does not.)
-from mathforge_verl.training.runtime.preflight import check_hardware, check_lengths, load_model_config
+from mathforge_verl.training.runtime.preflight import check_hardware
+from mathforge_verl.training.runtime.preparation import prepare
 from mathforge_verl.training.runtime.trainer import MathforgeTrainer
-from mathforge_verl.training.savings import Savings, plan_savings
 
 CPUS_PER_RANK = 3  # veRL's ResourcePoolManager.max_colocate_count
 
+_FULL_DISK_BYTES = 16 << 20
 
-def run_job(job: Job, scratch: Path, report: Report) -> None:
+
+def run_job(job: Job, supervisor: Supervisor) -> None:
+    def say(text: str) -> None:
+        print(text)
+        supervisor.report(Note(text))
+
     configure_verl_logging()
-    config, run = job.config, RunFolder(job.config.run_dir)
-    savings = prepare(job, run, report)
+    config = job.config
+    if not job.dry_run:
+        check_hardware(config, embedded=job.cluster_address is None)
+    workers_python = _start_fork_server(job, supervisor.scratch)
+    if not (prepared := prepare(job, say)):
+        return
     config.transfer_queue.enable = True
-    _start_ray(job, scratch)
-    trainer = MathforgeTrainer(config, savings, run, report)
+    if workers_python:
+        config.ray_kwargs.ray_init.runtime_env.py_executable = workers_python
+    _start_ray(job, supervisor.scratch)
+    trainer = MathforgeTrainer(config, prepared, supervisor)
     exit_code = 1
     try:
-        tq.init(config.transfer_queue)
-        trainer.run()
+        with watching_actors(supervisor.report):
+            tq.init(config.transfer_queue)
+            trainer.run()
         exit_code = 0
         if timeline := config.ray_kwargs.timeline_json_file:
             ray.timeline(filename=timeline)
+    except Exception as error:
+        # torch reports a full disk as a failed write at some position.
+        for folder in (config.trainer.default_local_dir, config.run_dir):
+            if shutil.disk_usage(folder).free < _FULL_DISK_BYTES:
+                raise MathforgeError(f"The disk of {folder} is full. Free space, then run the same command.") from error
+        raise
     finally:
         if trainer.logger is not None:
             trainer.logger.finish(exit_code=exit_code)
 
 
-def prepare(job: Job, run: RunFolder, report: Report) -> Savings:
-    config = job.config
-    check_hardware(config, embedded=job.cluster_address is None)
-    model = load_model_config(config)
-    questions, longest_prompt = fit_to_model(config, job.questions, model.tokenizer)
-    longest = longest_prompt + config.data.max_response_length
-    check_lengths(config, model, longest)
-
-    # veRL reads the questions as they are now: with ids, and without the held-out and over-long ones.
-    pyarrow.parquet.write_table(questions.train.table, run.train_data)
-    pyarrow.parquet.write_table(questions.val.table, run.val_data)
-    config.data.train_files, config.data.val_files = str(run.train_data), str(run.val_data)
-    config.data.filter_overlong_prompts = False
-    for note in (*questions.notes, _summary(config, len(questions.train), len(questions.val))):
-        print(note)
-        report(Note(note))
-
-    savings = plan_savings(config, model.hf_config, longest)
-    for saving, why in savings.why_off.items():
-        print(f"fast_step: {saving} is off because {why}")
-    return savings
+def _start_fork_server(job: Job, scratch: Path) -> str | None:
+    """Unless the user gives workers an environment of their own, which a fork's imports would not have seen."""
+    runtime_env = job.config.ray_kwargs.ray_init.runtime_env
+    on_this_cpu = job.cluster_address is None and job.config.trainer.device == "cpu" and sys.platform == "linux"
+    if job.dry_run or not on_this_cpu or any(runtime_env.values()):
+        return None
+    return start_fork_server(scratch, _start_afresh)
 
 
-def _summary(config: DictConfig, train_questions: int, val_questions: int) -> str:
-    method = config.algorithm.adv_estimator if config.method.name == "verl" else config.method.name
-    ranks = config.trainer.n_gpus_per_node * config.trainer.nnodes
-    return (
-        f"{method} with {config.curriculum.name} on {config.model_path}, {ranks} {config.trainer.device} rank(s)\n"
-        f"{config.data.train_batch_size} questions × {config.actor_rollout_ref.rollout.n} responses a step, "
-        f"from {train_questions:,} questions; {val_questions:,} others validate"
-    )
+def _start_afresh() -> None:
+    torch.set_num_threads(1)  # As Ray starts a worker.
+    torch.seed()
+    np.random.seed()
 
 
 def _start_ray(job: Job, scratch: Path) -> None:
@@ -85,13 +94,30 @@ def _start_ray(job: Job, scratch: Path) -> None:
     needs = Needs(config.trainer.nnodes, ranks, ranks * CPUS_PER_RANK, other_cpus=storage_units + 2)
 
     runtime_env = get_ppo_ray_runtime_env(config)
-    runtime_env["env_vars"] |= {"TRANSFER_QUEUE_ENABLE": "1", **platform_environment(config)}
+    runtime_env["env_vars"] |= {"TRANSFER_QUEUE_ENABLE": "1", **worker_environment(config)}
     merged: Any = OmegaConf.to_container(OmegaConf.merge({"runtime_env": runtime_env}, config.ray_kwargs.ray_init))
     options = {key: value for key, value in merged.items() if value is not None}
     if job.cluster_address is None:
         start_embedded(needs, scratch, options)
     else:
         join(job.cluster_address, needs, options)
+        check_nodes(_shared_paths(config))
+
+
+def _shared_paths(config: DictConfig) -> dict[str, str]:
+    """What workers read or write. Only this process reads the data files."""
+    inputs = {
+        "the model": config.actor_rollout_ref.model.path,
+        "the reward function": config.reward.custom_reward_function.path,
+        "the dataset class": config.data.custom_cls.path,
+        "the checkpoint": config.trainer.resume_from_path,
+        **{f"plug-in {number}": file for number, file in enumerate(config.plugins, 1)},
+    }
+    return {
+        "the run folder": str(RunFolder(config.run_dir).manifest),
+        "the checkpoint folder": str(Path(config.trainer.default_local_dir, LOCK_FILE)),
+        **{what: path for what, path in inputs.items() if path and os.access(path, os.R_OK)},
+    }
 
 
 def explain(error: BaseException) -> str:
@@ -100,6 +126,8 @@ def explain(error: BaseException) -> str:
         error = error.cause
     if isinstance(error, MathforgeError):
         return str(error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"A disk is full ({error}). Free space, then run the same command."
     return f"Training failed. {type(error).__name__}: {error}\nThe traceback is in the run folder's train.log."
 
 

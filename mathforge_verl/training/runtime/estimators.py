@@ -1,22 +1,28 @@
 """Our estimators under veRL's `algorithm.adv_estimator`."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from verl.trainer.ppo.core_algos import register_adv_est
+from verl.trainer.ppo.core_algos import ADV_ESTIMATOR_REGISTRY, register_adv_est
 
 from mathforge_verl.algorithms import ESTIMATORS, Groups, dgae, dqw, valid_mean_scale
 from mathforge_verl.algorithms.groups import Floats
 from mathforge_verl.errors import MathforgeError
 
+# veRL passes an estimator only rewards. Our trainer puts each real row's accuracy here, in the batch's order.
+ACCURACY: ContextVar[Floats | None] = ContextVar("accuracy", default=None)
+
 
 def register_estimators() -> None:
-    for name in ESTIMATORS:
-        register_adv_est(name)(partial(_on_tokens, lambda groups, *_, name=name: ESTIMATORS[name](groups)))
-    register_adv_est("dgpo")(partial(_on_tokens, _dgpo))
+    """Where veRL has an estimator of the same name, such as grpo, its own stays."""
+    ours = {name: lambda groups, *_, name=name: ESTIMATORS[name](groups) for name in ESTIMATORS}
+    for name, estimate in (ours | {"dgpo": _dgpo}).items():
+        if name not in ADV_ESTIMATOR_REGISTRY:
+            register_adv_est(name)(partial(_on_tokens, estimate))
 
 
 def _on_tokens(
@@ -29,7 +35,7 @@ def _on_tokens(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     tokens = response_mask.sum(-1).cpu().numpy()
     real = tokens > 0  # veRL's padding rows have an empty mask.
-    groups = Groups(np.asarray(index)[real], token_level_rewards.sum(-1).cpu().double().numpy()[real])
+    groups = Groups(np.asarray(index)[real], token_level_rewards.sum(-1).cpu().double().numpy()[real], ACCURACY.get())
     if (groups.sizes == 1).all():
         raise MathforgeError("This estimator compares the responses to a question: set rollout.n to at least 2.")
     per_response = np.zeros(len(real))

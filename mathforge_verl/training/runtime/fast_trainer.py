@@ -12,23 +12,33 @@ from transfer_queue import KVBatchMeta
 from verl.trainer.ppo.v1.trainer_sync import PPOTrainerSync
 from verl.workers.engine_workers import ActorRolloutRefWorker, TrainingWorker
 
+from mathforge_verl.cluster.supervisor import Heartbeat, Supervisor
 from mathforge_verl.training.runtime.agent_loop import SeededAgentManager
 from mathforge_verl.training.runtime.loss import FULL_TOKENS, as_records
 from mathforge_verl.training.runtime.policy_metrics import policy_metrics
-from mathforge_verl.training.runtime.replay_buffer import WaitingReplayBuffer
+from mathforge_verl.training.runtime.preparation import Prepared
+from mathforge_verl.training.runtime.replay_buffer import Take, WaitingReplayBuffer
 from mathforge_verl.training.runtime.row_selection import select_rows
 from mathforge_verl.training.runtime.workers import ActorWorker, SeededWorker
-from mathforge_verl.training.savings import Savings, has_regulariser
+from mathforge_verl.training.savings import has_regulariser
 
 Metrics = dict[str, Any]
 
 
 class FastTrainer(PPOTrainerSync):
-    def __init__(self, config: DictConfig, savings: Savings) -> None:
+    def __init__(self, config: DictConfig, prepared: Prepared, supervisor: Supervisor) -> None:
         super().__init__(config)
-        self.savings = savings
+        self.savings, self.prompt_format, self.supervisor = prepared.savings, prepared.prompt_format, supervisor
+
+    def beat(self, stage: str) -> None:
+        self.supervisor.report(Heartbeat(stage))
+
+    def take_training_batch(self, take: Take) -> KVBatchMeta:
+        return take(self.config.data.train_batch_size)
 
     def run(self) -> None:
+        self.config.data.apply_chat_template_kwargs = self.prompt_format.template_options
+        self.beat("loading the model")
         self.init()
         is_torch = self.config.actor_rollout_ref.rollout.name == "torch"
         manager = SeededAgentManager.create(
@@ -37,6 +47,7 @@ class FastTrainer(PPOTrainerSync):
             reward_loop_worker_handles=self.get_reward_handles(),
             torch_server=self.llm_server_manager.server_handles[0] if is_torch else None,
         )
+        manager.use_format(self.prompt_format)
         self.fit(manager)
 
     def _init_resource_pool_mgr(self) -> None:
@@ -48,7 +59,8 @@ class FastTrainer(PPOTrainerSync):
     def _build_replay_buffer(self) -> WaitingReplayBuffer:
         sampler = self.config.trainer.v1.sampler
         return WaitingReplayBuffer(
-            lambda: self.agent_loop_manager.finish(),
+            lambda: self.agent_loop_manager.finish(lambda: self.beat("generating and grading")),
+            self.take_training_batch,
             trainer_mode=self.trainer_mode,
             trainer_config=self.config.trainer.v1.sync,
             max_off_policy_threshold=sampler.max_off_policy_threshold,
@@ -61,10 +73,16 @@ class FastTrainer(PPOTrainerSync):
             self.actor_rollout_wg.use_savings(self.savings)
         super().on_init_end()
 
+    def on_step_end(self) -> None:
+        self.beat("sending weights to the rollout")
+        super().on_step_end()
+
     def _compute_old_log_prob(self, batch: KVBatchMeta, metrics: Metrics) -> KVBatchMeta:
+        self.beat("computing log-probs and values")
         return batch if self.savings.advantages_first else super()._compute_old_log_prob(batch, metrics)
 
     def _compute_advantage(self, batch: KVBatchMeta, metrics: Metrics) -> KVBatchMeta:
+        self.beat("computing advantages or updating the critic")
         algorithm, correction = self.config.algorithm, self.config.algorithm.rollout_correction
         if self.savings.advantages_first:
             # Even switched off, it reads the old log-probs for its metrics. Those follow the update instead.
@@ -75,6 +93,7 @@ class FastTrainer(PPOTrainerSync):
             algorithm.rollout_correction = correction
 
     def _update_actor(self, batch: KVBatchMeta, metrics: Metrics) -> KVBatchMeta:
+        self.beat("updating the actor")
         data = tq.kv_batch_get(batch.keys, batch.partition_id, ["advantages", "loss_mask"])
         has_advantage = np.array([bool(row.any()) for row in data["advantages"].unbind()])
         other_terms = has_regulariser(self.config) or self.config.algorithm.use_kl_in_reward or self.use_critic

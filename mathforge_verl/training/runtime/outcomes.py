@@ -1,6 +1,6 @@
 """How a step's responses were graded, and the metrics and log rows that follow."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,43 +10,49 @@ from numpy.typing import NDArray
 from transfer_queue import KVBatchMeta
 
 from mathforge_verl.algorithms import Groups
-from mathforge_verl.algorithms.groups import Floats
 from mathforge_verl.errors import MathforgeError
-
-
-def as_accuracy(values: Sequence[Any]) -> Floats:
-    """veRL copies a plain reward into `acc`, and a reward of ±1 read as accuracy would mislead every curriculum."""
-    for value in values:
-        if value not in (0, 1):
-            raise MathforgeError(
-                f"The reward function gave {value!r} as accuracy, which must be 0 or 1. "
-                "Have it return a dict such as {'score': reward, 'acc': 1}."
-            )
-    return np.array(values, dtype=np.float64)
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Covers the batch's real rows, not veRL's padding."""
-
-    is_real: NDArray[np.bool_]
+    keys: list[str]
     groups: Groups
     tokens: NDArray[np.int64]
     extra_fields: list[dict[str, Any]]
 
     @classmethod
     def read(cls, batch: KVBatchMeta) -> "Outcomes":
-        is_real = np.array([not tag.get("is_padding") for tag in batch.tags])
-        keys = [key for key, real in zip(batch.keys, is_real, strict=True) if real]
-        data = tq.kv_batch_get(keys, batch.partition_id, ["uid", "rm_scores", "loss_mask", "extra_fields"])
+        """For a batch that veRL has not padded yet."""
+        data = tq.kv_batch_get(batch.keys, batch.partition_id, ["uid", "rm_scores", "loss_mask", "extra_fields"])
         extra_fields = list(data["extra_fields"])
-        correct = as_accuracy([fields["reward_extra_info"].get("acc") for fields in extra_fields])
+        correct = [fields["reward_extra_info"]["acc"] for fields in extra_fields]
         groups = Groups(list(data["uid"]), data["rm_scores"].sum(dim=1).numpy(), correct)
-        return cls(is_real, groups, data["loss_mask"].sum(dim=1).numpy(), extra_fields)
+        return cls(list(batch.keys), groups, data["loss_mask"].sum(dim=1).numpy(), extra_fields)
+
+    def of_rows(self, batch: KVBatchMeta) -> "Outcomes":
+        """Those of `batch`, in its order, without veRL's padding."""
+        row_of = {key: row for row, key in enumerate(self.keys)}
+        keys = [key for key, tag in zip(batch.keys, batch.tags, strict=True) if not tag.get("is_padding")]
+        rows = [row_of[key] for key in keys]
+        groups = Groups(self._group_ids[rows], self.groups.rewards[rows], self.groups.correct[rows])
+        return Outcomes(keys, groups, self.tokens[rows], [self.extra_fields[row] for row in rows])
+
+    @property
+    def _group_ids(self) -> np.ndarray:
+        return np.array(self.groups.ids)[self.groups.group_of]
 
     @property
     def right(self) -> NDArray[np.int64]:
         return (self.groups.accuracy * self.groups.sizes).round().astype(np.int64)
+
+    def valid_by(self, metric: str) -> NDArray[np.bool_]:
+        """Whether each group's responses differ in the reward, or in a key of the reward function's result."""
+        if metric in ("reward", "seq_reward", "seq_final_reward"):
+            return self.groups.valid
+        results = [fields["reward_extra_info"] for fields in self.extra_fields]
+        if any(metric not in result for result in results):
+            raise MathforgeError(f"algorithm.filter_groups.metric={metric} is not among the reward's {[*results[0]]}.")
+        return Groups(self._group_ids, [result[metric] for result in results]).valid
 
     def metrics(self) -> dict[str, float]:
         groups, grades = self.groups, [fields["reward_extra_info"] for fields in self.extra_fields]
@@ -54,22 +60,25 @@ class Outcomes:
         return {
             "train/accuracy": groups.correct.mean(),
             "train/cut_off_share": float(np.mean([fields["truncated"] for fields in self.extra_fields])),
+            "train/responses": len(self.keys),
+            "train/response_tokens": int(self.tokens.sum()),
             "groups/silent_share": 1 - groups.valid.mean(),
             "groups/all_right_share": (groups.accuracy == 1).mean(),
             "groups/all_wrong_share": (groups.accuracy == 0).mean(),
             **{f"{reason}_share": float(np.mean([grade[reason] for grade in grades])) for reason in reasons},
         }
 
-    def question_rows(self, weights: Floats) -> Iterator[dict[str, Any]]:
-        """A row for each group."""
+    def question_rows(self, weight_of: Mapping[Any, float]) -> Iterator[dict[str, Any]]:
+        """A row for each group. One that has no weight was discarded."""
         groups = self.groups
         columns = {
-            "responses": groups.sizes,
-            "right": self.right,
-            "mean_reward": groups.mean(groups.rewards),
-            "mean_tokens": groups.mean(self.tokens),
-            "silent": ~groups.valid,
-            "weight": weights,
+            "responses": groups.sizes.tolist(),
+            "right": self.right.tolist(),
+            "mean_reward": groups.mean(groups.rewards).tolist(),
+            "mean_tokens": groups.mean(self.tokens).tolist(),
+            "silent": (~groups.valid).tolist(),
+            "discarded": [group not in weight_of for group in groups.ids],
+            "weight": [float(weight_of.get(group, 0)) for group in groups.ids],
         }
-        for values in zip(*(column.tolist() for column in columns.values()), strict=True):
+        for values in zip(*columns.values(), strict=True):
             yield dict(zip(columns, values, strict=True))

@@ -1,5 +1,6 @@
 """Loaded by `import verl` in every veRL program of the environment, so it only adds names."""
 
+import json
 import os
 
 from mathforge_verl.training.runtime.cpu import platform  # noqa: F401
@@ -9,6 +10,8 @@ from mathforge_verl.training.runtime.cpu import platform  # noqa: F401
 from verl.workers.rollout.base import _ROLLOUT_REGISTRY
 from verl.workers.rollout.replica import RolloutReplicaRegistry
 
+from mathforge_verl.registry import load_plugins
+from mathforge_verl.training.parts import PLUGINS_VARIABLE
 from mathforge_verl.training.runtime.estimators import register_estimators
 
 
@@ -18,9 +21,11 @@ def _load_torch_replica() -> type:
     return TorchReplica
 
 
-register_estimators()
 RolloutReplicaRegistry.register("torch", _load_torch_replica)
 _ROLLOUT_REGISTRY["torch", "async"] = "mathforge_verl.training.runtime.rollout.TorchRollout"
 
 if os.environ.get("VERL_PLATFORM") == "cpu":
     from mathforge_verl.training.runtime.cpu import engines  # noqa: F401
+
+load_plugins(json.loads(os.environ.get(PLUGINS_VARIABLE, "[]")))
+register_estimators()

@@ -1,5 +1,7 @@
 """The checks that need veRL, torch or the tokenizer. They run before Ray starts and load no weights."""
 
+import asyncio
+from collections.abc import Collection, Mapping
 from importlib.util import find_spec
 from typing import Any
 
@@ -10,9 +12,11 @@ from verl.trainer.ppo.reward import get_custom_reward_fn
 from verl.trainer.ppo.utils import need_reference_policy
 from verl.utils.config import omega_conf_to_dataclass, validate_config
 from verl.utils.device import auto_set_device, get_device_name
+from verl.utils.tracking import Tracking
 from verl.workers.config import HFModelConfig
 
 from mathforge_verl.errors import MathforgeError
+from mathforge_verl.training.accuracy import accuracy_of
 from mathforge_verl.training.parts import has_critic
 
 
@@ -32,8 +36,11 @@ def check_hardware(config: DictConfig, embedded: bool) -> None:
         raise MathforgeError(f"The {rollout} rollout is not installed. Install 'verl[{rollout}]==0.9.1'.")
 
 
-def load_model_config(config: DictConfig) -> HFModelConfig:
+def load_model_config(config: DictConfig, dry_run: bool = False) -> HFModelConfig:
     """Has veRL check its own settings, and returns the model's tokenizer and config."""
+    if dry_run and config.actor_rollout_ref.rollout.name == "vllm" and not find_spec("vllm"):
+        config = config.copy()
+        config.actor_rollout_ref.rollout.name = "torch"  # With LoRA, veRL's checks import vLLM.
     try:
         validate_config(config, need_reference_policy(config), has_critic(config))
         omega_conf_to_dataclass(config.actor_rollout_ref.rollout)
@@ -46,14 +53,35 @@ def load_model_config(config: DictConfig) -> HFModelConfig:
     # After the model's settings: their external_lib may register more names.
     _check_registered("algorithm.adv_estimator", config.algorithm.adv_estimator, ADV_ESTIMATOR_REGISTRY)
     _check_registered("policy loss", config.actor_rollout_ref.actor.policy_loss.loss_mode, POLICY_LOSS_REGISTRY)
-    try:
-        get_custom_reward_fn(config)
-    except Exception as error:
-        raise MathforgeError(f"Cannot load the reward function: {error.__cause__ or error}") from error
+    logger = config.trainer.logger
+    for name in [logger] if isinstance(logger, str) else logger:
+        _check_registered("trainer.logger", name, Tracking.supported_backend)
     return model
 
 
-def _check_registered(kind: str, name: str, registry: dict[str, Any]) -> None:
+def try_reward(config: DictConfig, row: Mapping[str, Any]) -> None:
+    """Calls the user's function on a right and a wrong response to one question."""
+    try:
+        function = get_custom_reward_fn(config)
+    except Exception as error:
+        raise MathforgeError(f"Cannot load the reward function: {error.__cause__ or error}") from error
+    if config.reward.reward_manager.name not in ("naive", "dapo"):
+        return  # Other managers call it in their own way.
+    if "ground_truth" not in (row.get("reward_model") or {}):
+        raise MathforgeError("veRL gives a reward function reward_model.ground_truth, which the data lacks.")
+    gold = row["reward_model"]["ground_truth"]
+    facts = {"truncated": False, "thinking_open": False, "num_turns": 2, "rollout_reward_scores": {}}
+    for response in (f"The answer is \\boxed{{{gold}}}\n#### {gold}", "I do not know."):
+        arguments = {"data_source": row["data_source"], "solution_str": response, "ground_truth": gold}
+        try:
+            result = function(**arguments, extra_info=row["extra_info"] | facts)
+            result = asyncio.run(result) if asyncio.iscoroutine(result) else result
+        except Exception as error:
+            raise MathforgeError(f"The reward function failed on the response {response!r}: {error!r}") from error
+        accuracy_of(result, config.grading.accuracy_threshold)
+
+
+def _check_registered(kind: str, name: str, registry: Collection[str]) -> None:
     if name not in registry:
         raise MathforgeError(f"Unknown {kind} '{name}'. Choose from: {', '.join(sorted(registry))}.")
 
@@ -61,6 +89,7 @@ def _check_registered(kind: str, name: str, registry: dict[str, Any]) -> None:
 def check_lengths(config: DictConfig, model: HFModelConfig, longest: int) -> None:
     """`longest` is the longest prompt plus the response limit."""
     limits = {"the model's context": getattr(model.hf_config.get_text_config(), "max_position_embeddings", None)}
+    limits["actor_rollout_ref.rollout.max_model_len"] = config.actor_rollout_ref.rollout.max_model_len
     actor = config.actor_rollout_ref.actor
     if actor.use_dynamic_bsz:
         budget = actor.ppo_max_token_len_per_gpu * actor.ulysses_sequence_parallel_size

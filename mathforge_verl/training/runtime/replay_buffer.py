@@ -1,6 +1,7 @@
 """veRL's replay buffer, without its polling and with rows in a repeatable order."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from transfer_queue import KVBatchMeta
@@ -8,16 +9,25 @@ from verl.trainer.ppo.v1.replay_buffer import ReplayBuffer
 
 from mathforge_verl.errors import MathforgeError
 
+Take = Callable[[int], KVBatchMeta]  # waits for that many groups, and returns their rows
+
 
 class WaitingReplayBuffer(ReplayBuffer):
-    def __init__(self, wait_for_rollouts: Callable[[], None], **settings: Any) -> None:
+    def __init__(
+        self, wait_for_rollouts: Callable[[], None], take_training_batch: Callable[[Take], KVBatchMeta], **settings: Any
+    ) -> None:
         super().__init__(**settings)
         self._wait_for_rollouts = wait_for_rollouts
+        self._take_training_batch = take_training_batch
 
     def sample(self, global_steps: int, partition_id: str, batch_size: int) -> tuple[KVBatchMeta, dict]:
+        take = partial(self._take, global_steps, partition_id)
+        return self._take_training_batch(take) if partition_id == "train" else take(batch_size), {}
+
+    def _take(self, global_steps: int, partition_id: str, groups: int) -> KVBatchMeta:
         self._wait_for_rollouts()
-        batch, metrics = super().sample(global_steps=global_steps, partition_id=partition_id, batch_size=batch_size)
+        batch, _ = super().sample(global_steps=global_steps, partition_id=partition_id, batch_size=groups)
         if self.failure_keys[partition_id]:
             raise MathforgeError("A rollout failed before it reached the model.")
         batch.reorder(sorted(range(len(batch)), key=batch.keys.__getitem__))
-        return batch, metrics
+        return batch

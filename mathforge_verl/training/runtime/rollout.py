@@ -9,22 +9,13 @@ from accelerate import init_empty_weights
 from transformers import AutoModelForCausalLM
 from verl.utils.device import get_device_id
 from verl.utils.torch_dtypes import PrecisionType
-from verl.workers.config import HFModelConfig
 from verl.workers.rollout.base import BaseRollout
 
-from mathforge_verl.errors import MathforgeError
 from mathforge_verl.generation.pytorch import PlainGenerator, SharingGenerator
 from mathforge_verl.generation.requests import Request, Sample
+from mathforge_verl.modeling.adapters import merge_adapter
 from mathforge_verl.modeling.support import why_no_prefix_sharing
 from mathforge_verl.training.runtime.cpu.threads import use_rank_cores
-
-
-def stop_tokens(model_config: HFModelConfig) -> set[int]:
-    """As vLLM: the tokenizer's end token and those of the generation config."""
-    configured = getattr(model_config.generation_config, "eos_token_id", None)
-    return {model_config.tokenizer.eos_token_id, *(configured if isinstance(configured, list) else [configured])} - {
-        None
-    }
 
 
 class TorchRollout(BaseRollout):
@@ -47,17 +38,26 @@ class TorchRollout(BaseRollout):
         if share and (why := why_no_prefix_sharing(model_config, longest)):
             print(f"fast_step: shared generation is off because {why}")
             share = False
-        stops = set() if self.config.ignore_eos else stop_tokens(self.model_config)
-        self._generator = (SharingGenerator if share else PlainGenerator)(self._model, stops, self.config.max_num_seqs)
+        self._generator = (SharingGenerator if share else PlainGenerator)(self._model, self.config.max_num_seqs)
 
     async def update_weights(
         self, weights: Iterable[tuple[str, torch.Tensor]], wire_format: str = "named_tensors", **kwargs: Any
     ) -> None:
-        if kwargs.get("peft_config"):
-            raise MathforgeError("The PyTorch rollout does not load LoRA adapters.")
+        if adapter_config := kwargs.get("peft_config"):
+            if not kwargs["base_sync_done"]:
+                return  # The frozen weights are read from the model's files.
+            weights = merge_adapter(self._load_base(), adapter_config, dict(weights)).state_dict().items()
         self._model.load_state_dict({name: tensor.to(self._dtype) for name, tensor in weights}, assign=True)
         self._model.to(get_device_id())  # Buffers.
         self._weights_step = kwargs.get("global_steps")
+
+    def _load_base(self) -> torch.nn.Module:
+        return AutoModelForCausalLM.from_pretrained(
+            self.model_config.local_path,
+            config=copy.deepcopy(self._model.config),
+            dtype=self._dtype,
+            trust_remote_code=self.model_config.trust_remote_code,
+        )
 
     async def resume(self, tags: list[str]) -> None:
         """Weights arrive with each update, and the cache lives for one batch."""

@@ -7,8 +7,10 @@ from itertools import groupby
 from typing import Any
 
 import ray
+from verl.utils.config import omega_conf_to_dataclass
 from verl.workers.rollout.replica import RolloutMode, RolloutReplica, TokenOutput
 
+from mathforge_verl.data.prompt_format import PromptFormat
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.generation.requests import Request, Sampling
 
@@ -26,9 +28,10 @@ def _on_rollout(worker: Any, method: str, *arguments: Any) -> Any:
 class TorchServer:
     """Logits depend on the batch in their last digits, so a repeatable run needs batches that timing cannot change."""
 
-    def __init__(self, ranks: list[Any], max_tokens: int, seed: int) -> None:
+    def __init__(self, ranks: list[Any], max_tokens: int, stop_tokens: tuple[int, ...], seed: int) -> None:
         self._ranks = ranks
         self._max_tokens = max_tokens
+        self._stop_tokens = stop_tokens
         self._unseeded = random.Random(seed)
         self._waiting: list[tuple[Request, asyncio.Future]] = []
         self._expected = 0
@@ -44,7 +47,8 @@ class TorchServer:
             raise MathforgeError("The PyTorch rollout takes text only.")
         sampling = Sampling(
             sampling_params.get("max_tokens", self._max_tokens),
-            *(sampling_params[key] for key in ("temperature", "top_p", "top_k")),
+            stop_tokens=tuple(sampling_params.get("stop_token_ids", self._stop_tokens)),
+            **{key: sampling_params[key] for key in ("temperature", "top_p", "top_k")},
         )
         seed = sampling_params.get("seed", self._unseeded.getrandbits(63))
         result = asyncio.get_running_loop().create_future()
@@ -96,7 +100,11 @@ class TorchReplica(RolloutReplica):
         # Every request of a batch waits in the server at once.
         options = {"name": self._server_address, "get_if_exists": True, "num_cpus": 0, "max_concurrency": 1_000_000}
         server: Any = ray.remote(TorchServer).options(**options)
-        self._server_handle = server.remote(worker_group.workers, self.config.response_length, self.config.seed)
+        model = omega_conf_to_dataclass(self.model_config)
+        stops = PromptFormat.of_tokenizer(model.tokenizer, model.generation_config).stop_tokens
+        self._server_handle = server.remote(
+            worker_group.workers, self.config.response_length, () if self.config.ignore_eos else stops, self.config.seed
+        )
 
     async def launch_servers(self) -> None:
         raise MathforgeError("The PyTorch rollout runs inside the training ranks, not on its own.")

@@ -1,5 +1,7 @@
 """veRL's actor, reference and critic workers, seeded and able to run the fast step."""
 
+from typing import Any
+
 import torch
 from tensordict import TensorDict
 from verl.single_controller.base.decorator import Dispatch, register
@@ -58,6 +60,12 @@ class ActorWorker(ActorRolloutRefWorker):
     def take_records(self) -> list[Record]:
         records, self.actor.loss_fn.records = self.actor.loss_fn.records, []
         return records if self.actor.engine.is_mp_src_rank_with_outputs() else []
+
+    @register(dispatch_mode=Dispatch.ONE_TO_ALL)
+    def adapter_config(self) -> dict[str, Any] | None:
+        """veRL's checkpoint records only the rank and alpha, too little to merge every kind of adapter."""
+        adapters = getattr(self.actor.engine.module, "peft_config", None)
+        return adapters["default"].to_dict() if adapters else None
 
     @register(dispatch_mode=Dispatch.ONE_TO_ALL)
     def advance_schedule(self) -> float:

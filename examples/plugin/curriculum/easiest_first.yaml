@@ -1,0 +1,1 @@
+name: easiest_first

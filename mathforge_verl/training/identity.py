@@ -1,0 +1,78 @@
+"""What makes a run the same run, so that it is never continued as another."""
+
+import hashlib
+import json
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig
+
+from mathforge_verl.cluster.secrets import Secrets
+from mathforge_verl.errors import MathforgeError
+from mathforge_verl.training.keys import ACTOR, MODEL, ROLLOUT, settings_of
+
+# These set how long, where or how fast a run goes, and what is recorded, but not what it learns.
+_MAY_CHANGE = (
+    *("steps", "run_dir", "fast_step", "notes", "stall_minutes", "max_cut_off_share", "final_validation"),
+    *("trainer.total_*", "trainer.*_freq", "trainer.*_dir", "trainer.max_*_ckpt_to_keep", "trainer.logger"),
+    *("trainer.resume_*", "trainer.val_before_train", "trainer.log_val_generations"),
+    *("*micro_batch_size*", "*max_token_len_per_gpu", "*use_dynamic_bsz", "*_offload", "*.enable_gradient_checkp*"),
+    *("*num_workers", "*profiler.*", "*use_torch_compile", "ray_kwargs.*", "transfer_queue.*"),
+    *(f"{ROLLOUT}.{key}" for key in ("gpu_memory_utilization", "max_num_*", "enforce_eager", "free_cache_engine")),
+    *(f"{ROLLOUT}.engine_kwargs.torch.*", f"{ROLLOUT}.prometheus.*"),
+    "algorithm.filter_groups.max_num_gen_batches",
+)
+# Their contents are compared instead, so the files may move.
+_INPUT_PATHS = ("data.train_files", "data.val_files", "model_path", f"{MODEL}.path", "critic.model.path")
+# Keys that a script may add. Elsewhere a key that a run lacks has come with a later release.
+_VERLS = ("actor_rollout_ref.", "algorithm.", "critic.", "data.", "reward.", "trainer.")
+# The likeliest causes of the other differences.
+_NAMED_FIRST = ("method.name", "curriculum.name", "model", "seed", "trainer.n_gpus_per_node", f"{ACTOR}.optim.lr")
+
+_WEIGHT_SAMPLES, _SAMPLE_BYTES = 256, 1024
+
+
+def _fixed_settings(config: DictConfig) -> dict[str, Any]:
+    settings = settings_of(config)
+    fixed = {key: value for key, value in settings.items() if not any(fnmatch(key, free) for free in _MAY_CHANGE)}
+    return Secrets(settings.items()).hide_in(fixed)
+
+
+def name_for(config: DictConfig) -> str:
+    """The same for a command that would continue the run, and otherwise not."""
+    settings = _fixed_settings(config) | {"start": config.trainer.resume_from_path}
+    digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:8]
+    method = config.algorithm.adv_estimator if config.method.name == "verl" else config.method.name
+    return f"{method}-{config.curriculum.name}-seed{config.seed}-{digest}"
+
+
+def identity(config: DictConfig) -> dict[str, Any]:
+    """The questions are compared once they are measured."""
+    settings = {key: value for key, value in _fixed_settings(config).items() if key not in _INPUT_PATHS}
+    models = {"model": config.actor_rollout_ref.model.path, "critic's model": config.critic.model.path}
+    return settings | {name: _fingerprint(str(path)) for name, path in models.items()}
+
+
+def _fingerprint(model: str) -> str:
+    """A hub id, or a digest of samples from a folder's weights: reading all would take minutes."""
+    if not Path(model).is_dir():
+        return model
+    digest = hashlib.sha256()
+    for file in sorted(Path(model).iterdir()):
+        if file.suffix in (".safetensors", ".bin") or file.name in ("config.json", "tokenizer.json"):
+            size = file.stat().st_size
+            with file.open("rb") as stream:
+                for start in range(0, size, max(_SAMPLE_BYTES, size // _WEIGHT_SAMPLES)):
+                    stream.seek(start)
+                    digest.update(stream.read(_SAMPLE_BYTES))
+    return f"files {digest.hexdigest()[:12]}"
+
+
+def check_same_run(saved: dict[str, Any], now: dict[str, Any], folder: Path) -> None:
+    keys = [key for key in {**saved, **now} if key in saved or key.startswith(_VERLS)]
+    if changed := [key for key in keys if saved.get(key) != now.get(key)]:
+        changed.sort(key=lambda key: key not in _NAMED_FIRST)
+        shown = "; ".join(f"{key} was {saved.get(key)} and is now {now.get(key)}" for key in changed[:3])
+        more = f"; and {len(changed) - 3} more" if len(changed) > 3 else ""
+        raise MathforgeError(f"{folder} holds a run with other settings: {shown}{more}. Choose another run_dir.")

@@ -1,0 +1,105 @@
+"""Everything between a checked config and Ray: the tokenizer, the prompts, the reward, and where the run stands."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pyarrow.parquet
+from omegaconf import DictConfig, OmegaConf
+from verl.workers.config import HFModelConfig
+
+from mathforge_verl.data.problems import Problems
+from mathforge_verl.data.prompt_format import PromptFormat
+from mathforge_verl.errors import MathforgeError
+from mathforge_verl.runs import RunFolder
+from mathforge_verl.runs.files import replacing
+from mathforge_verl.training.launch import Job, without_secrets
+from mathforge_verl.training.parts import total_steps, uses_our_grader
+from mathforge_verl.training.plan import describe
+from mathforge_verl.training.questions import RunQuestions, fingerprint, fit_to_model
+from mathforge_verl.training.runtime.datasets import Datasets
+from mathforge_verl.training.runtime.preflight import check_lengths, load_model_config, try_reward
+from mathforge_verl.training.savings import Savings, plan_savings
+
+
+@dataclass(frozen=True)
+class Prepared:
+    datasets: Datasets
+    prompt_format: PromptFormat
+    savings: Savings
+
+
+def prepare(job: Job, say: Callable[[str], None]) -> Prepared | None:
+    """None if there is nothing to train: a dry run, or a run that is complete."""
+    config, run = job.config, RunFolder(job.config.run_dir)
+    continues = run.has_results
+    model = load_model_config(config, job.dry_run)
+    prompt_format = (continues and PromptFormat.load(run.path)) or _prompt_format(config, model)
+    users_datasets, questions = Datasets.of_user(config, model) if job.questions is None else (None, job.questions)
+    questions, longest_prompt = fit_to_model(config, questions, prompt_format, model.tokenizer)
+    longest = longest_prompt + config.data.max_response_length
+    check_lengths(config, model, longest)
+    if continues:
+        _check_same_questions(run, questions, with_prompts=users_datasets is None)
+    if not uses_our_grader(config):
+        own_rows = users_datasets and users_datasets.narrowed_to(questions).train
+        try_reward(config, own_rows[0] if own_rows else questions.train.table.slice(0, 1).to_pylist()[0])
+
+    for text in (describe(config, questions, prompt_format, longest_prompt), *config.notes, *questions.notes):
+        say(text)
+    savings = plan_savings(config, model.hf_config, longest)
+    for saving, why in savings.why_off.items():
+        (say if job.dry_run else print)(f"fast_step: {saving} is off because {why}")
+    if continues and _is_complete(run, total_steps(config, len(questions.train)), say):
+        return None
+    if job.dry_run:
+        (tokens,) = prompt_format.tokens(model.tokenizer, questions.train.prompts[:1])
+        say(f"First prompt: {model.tokenizer.decode(tokens)!r}")
+        say(f"A response ends at: {model.tokenizer.convert_ids_to_tokens(list(prompt_format.stop_tokens))}")
+        say("The checks passed. Nothing was trained or written.")
+        return None
+
+    run.write_config(OmegaConf.to_yaml(without_secrets(config)))
+    if not continues:
+        prompt_format.save(run.path)
+    for problems, file in ((questions.train, run.train_data), (questions.val, run.val_data)):
+        with replacing(file) as partial:
+            pyarrow.parquet.write_table(problems.table, partial)
+    datasets = users_datasets or Datasets.of_run(config, model, run)
+    return Prepared(datasets.narrowed_to(questions), prompt_format, savings)
+
+
+def _prompt_format(config: DictConfig, model: HFModelConfig) -> PromptFormat:
+    """A model that was trained here keeps its format, apart from what the settings change."""
+    saved = None if model.custom_chat_template else PromptFormat.load(model.local_path)
+    if model.custom_chat_template:
+        model.tokenizer.chat_template = model.custom_chat_template
+    prompt, options = config.prompt, OmegaConf.to_container(config.data.apply_chat_template_kwargs)
+    return (saved or PromptFormat.of_tokenizer(model.tokenizer, model.generation_config)).changed(
+        model.tokenizer,
+        prompt.system,
+        prompt.instruction,
+        prompt.thinking,
+        [prompt.stop] if isinstance(prompt.stop, str) else list(map(str, prompt.stop)),
+        options,  # type: ignore[arg-type]
+    )
+
+
+def _check_same_questions(run: RunFolder, questions: RunQuestions, with_prompts: bool) -> None:
+    """A user's dataset class may vary its prompts on purpose."""
+    for problems, file in ((questions.train, run.train_data), (questions.val, run.val_data)):
+        saved = Problems(pyarrow.parquet.read_table(file), problems.prompt_key)
+        if fingerprint(saved, with_prompts) != fingerprint(problems, with_prompts):
+            raise MathforgeError(
+                f"{run.path} holds a run on other questions (those in its {file.name}). Choose another run_dir."
+            )
+
+
+def _is_complete(run: RunFolder, steps: int, say: Callable[[str], None]) -> bool:
+    saved, finished = run.checkpoints.latest, run.read_manifest()["finished_step"] or 0
+    if max(saved, finished) >= steps:
+        say(f"This run has already reached step {max(saved, finished)}. Raise steps to continue it.")
+        return True
+    if finished > saved:
+        raise MathforgeError(f"{run.path} ended at step {finished} with no checkpoint there. Choose another run_dir.")
+    say(f"Continuing from step {saved}." if saved else "Starting again: the last attempt reached no checkpoint.")
+    return False
