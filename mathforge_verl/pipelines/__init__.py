@@ -1,0 +1,1 @@
+"""Score, reformulate and evaluate: data, generation and grading put together."""
