@@ -1,0 +1,1 @@
+"""What `mathforge check` can do with torch and transformers alone."""
