@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - parts/math
+  - models/qwen_3b
+  - override /method: dgpo
