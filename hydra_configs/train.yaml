@@ -17,6 +17,7 @@ hold_out: 256  # without data.val_files: this many training prompts, at most a t
 final_validation: true  # validate after the last step, unless trainer.test_freq is given
 max_cut_off_share: 0.95  # five steps in a row with more responses cut off than this stop the run
 stall_minutes: 120  # a stage that shows no progress for this long ends the run
+accept_code_changes: false  # continue a run whose reward function, dataset class or plug-ins were edited
 notes: []  # filled in: what was done to make the settings work
 
 grading:

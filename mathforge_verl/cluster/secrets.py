@@ -7,35 +7,32 @@ from typing import Any
 
 HIDDEN = "(hidden)"
 
-_SECRET_NAME = re.compile(r"(api_?key|access_key\w*|secret\w*|password|credentials?|authorization)$", re.IGNORECASE)
-_TOKEN_NAME = re.compile(r"(^|[._-])(token|key)$", re.IGNORECASE)
-_PASSWORD_IN_URL = re.compile(r"(?<=://)[^/\s:@]*:[^/\s@]+(?=@)")
-# Shorter values would also match ordinary words and numbers.
-_SHORTEST = 6
-_SHORTEST_TOKEN = 20
+_SECRET_NAME = re.compile(r"(?i)(api_?key|access_?key(_id)?|secret(_key)?|password|credential|authorization)s?[_\d]*$")
+# `prompt_key` and `eos_token` are no secrets, so under these names a value must also look like one.
+_MAYBE_SECRET_NAME = re.compile(r"(?i)(token|key)s?[_\d]*$")
+_LIKE_A_KEY = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[\w.+/=-]{7,}|[\w.+/=-]{24,}")
+_IN_URL = re.compile(r"(?i)(?<=://)[^/\s:@]*:[^/\s@]+(?=@)|(?:(?<=key=)|(?<=token=))(?=[\w.-]*\d)[\w.-]{7,}")
+_SHORTEST = 6  # Shorter values would also match ordinary words and numbers.
 
 
-def _is_secret(name: str, value: Any) -> bool:
-    """`prompt_key` and `eos_token` are no secrets, so in lower case those endings also need a long value."""
-    if not isinstance(value, str) or len(value) < _SHORTEST:
-        return False
+def _secret_values(name: str, value: Any) -> list[str]:
+    texts = [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
     if _SECRET_NAME.search(name):
-        return True
-    last = name.rpartition(".")[2]
-    return bool(_TOKEN_NAME.search(name)) and (last.isupper() or "token" in last or len(value) >= _SHORTEST_TOKEN)
+        return [text for text in texts if len(text) >= _SHORTEST]
+    return [text for text in texts if _MAYBE_SECRET_NAME.search(name) and _LIKE_A_KEY.fullmatch(text)]
 
 
 class Secrets:
     """The secret values of the environment and of `settings`, which are known by their names."""
 
     def __init__(self, settings: Iterable[tuple[str, Any]] = ()) -> None:
-        values = {value for name, value in (*os.environ.items(), *settings) if _is_secret(name, value)}
+        values = {text for name, value in (*os.environ.items(), *settings) for text in _secret_values(name, value)}
         self._values = sorted(values, key=len, reverse=True)
 
     def hide(self, text: str) -> str:
         for value in self._values:
             text = text.replace(value, HIDDEN)
-        return _PASSWORD_IN_URL.sub(HIDDEN, text)
+        return _IN_URL.sub(HIDDEN, text)
 
     def hide_in(self, node: Any) -> Any:
         """A copy of nested dicts and lists."""

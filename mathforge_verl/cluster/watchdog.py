@@ -21,7 +21,8 @@ def watching_actors(fail: Callable[[MathforgeError], None]) -> Iterator[None]:
         while not done.wait(_SECONDS_BETWEEN_CHECKS):
             for actor in state.actors(job_id=job, actor_state_name="DEAD").values():
                 if cause := _why_it_failed(actor["DeathCause"]):
-                    fail(MathforgeError(f"The run's {actor['ActorClassName']} (process {actor['Pid']}) died. {cause}"))
+                    name = actor["ActorClassName"].rpartition(".")[2].replace("WorkerDict", "training rank")
+                    fail(MathforgeError(f"The run's {name} (process {actor['Pid']}) died. {cause}"))
                     return
 
     thread = threading.Thread(target=watch, daemon=True)
@@ -42,4 +43,6 @@ def _why_it_failed(cause: Any) -> str | None:
     context = cause.actor_died_error_context
     if context.reason in (context.OUT_OF_SCOPE, context.REF_DELETED):
         return None
+    if "connection error" in context.error_message:
+        return "It crashed or was killed, as happens when memory runs out."
     return context.error_message

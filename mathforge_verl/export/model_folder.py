@@ -82,6 +82,10 @@ def _build_model(actor: Path, settings: Any) -> Any:
     from mathforge_verl.modeling.adapters import merge_adapter
 
     trust = {"trust_remote_code": settings.trust_remote_code}
+    if not any(actor.glob("model_world_size_*.pt")):  # checkpoint.save_contents had only hf_model.
+        if (actor / ADAPTER_FILE).exists():
+            raise MathforgeError(f"{actor} has no shards to merge LoRA from: checkpoint.save_contents lacks model.")
+        return AutoModelForCausalLM.from_pretrained(actor / "huggingface", **trust)
     config, weights = AutoConfig.from_pretrained(actor / "huggingface", **trust), read_weights(actor)
     adapter = {name.replace(".default", ""): weights.pop(name) for name in list(weights) if "lora_" in name}
     if weights:

@@ -34,4 +34,4 @@ def _join(parts: list[torch.Tensor]) -> torch.Tensor:
         return first.to_local()
     # With hybrid sharding, the further rows of the mesh are copies.
     ranks = first.device_mesh.mesh.reshape(-1, first.device_mesh.mesh.shape[-1])[0].tolist()
-    return torch.cat([parts[rank].to_local() for rank in ranks], placement.dim)  # type: ignore[attr-defined]
+    return torch.cat([parts[rank].to_local() for rank in ranks], placement.dim)

@@ -1,6 +1,7 @@
 """Generation with a transformers model, on a CPU or a GPU."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from transformers import DynamicCache, GenerationConfig, LogitsProcessorList
 
 from mathforge_verl.generation.branching_cache import BranchingCache
 from mathforge_verl.generation.kernels import tune_for_decoding
-from mathforge_verl.generation.requests import Request, Sample
+from mathforge_verl.generation.requests import Request, Sample, Sampling
 from mathforge_verl.generation.sampler import Sampler
 from mathforge_verl.modeling.output_layer import OutputSelector
 from mathforge_verl.modeling.packing import pack
@@ -41,20 +42,25 @@ class PlainGenerator:
     def _batches(self, requests: Sequence[Request]) -> Iterator[list[int]]:
         """Requests with the same settings and similar lengths, as many as the cache's memory holds."""
         max_tokens = self._cache_tokens()
+        shared = {sampling: self._shared_part(sampling) for sampling in {request.sampling for request in requests}}
         batch: list[int] = []
+        most_new = 0
         for number in sorted(
-            range(len(requests)), key=lambda n: (requests[n].sampling, len(requests[n].prompt), requests[n])
+            range(len(requests)), key=lambda n: (shared[requests[n].sampling], len(requests[n].prompt), requests[n])
         ):
             request = requests[number]
-            too_many = len(batch) >= min(
-                self.max_batch_size, max_tokens // (len(request.prompt) + request.sampling.max_tokens)
-            )
-            if batch and (too_many or request.sampling != requests[batch[0]].sampling):
+            most_new = max(most_new, request.sampling.max_tokens)
+            too_many = len(batch) >= min(self.max_batch_size, max_tokens // (len(request.prompt) + most_new))
+            if batch and (too_many or shared[request.sampling] != shared[requests[batch[0]].sampling]):
                 yield batch
-                batch = []
+                batch, most_new = [], request.sampling.max_tokens
             batch.append(number)
         if batch:
             yield batch
+
+    def _shared_part(self, sampling: Sampling) -> Sampling:
+        """What the requests of a batch must have in common."""
+        return sampling
 
     def _cache_tokens(self) -> int:
         config, device = self.model.config.get_text_config(), self.model.device
@@ -94,6 +100,10 @@ class SharingGenerator(PlainGenerator):
         super().__init__(model, max_batch_size)
         tune_for_decoding(model)
         self._output = OutputSelector(model)
+
+    def _shared_part(self, sampling: Sampling) -> Sampling:
+        """A row leaves at its own limit, so prompts that the context leaves different room can go together."""
+        return replace(sampling, max_tokens=0)
 
     def _decode(self, prompts: list[tuple[int, ...]], sampler: Sampler) -> None:
         distinct = {prompt: row for row, prompt in enumerate(dict.fromkeys(prompts))}

@@ -12,10 +12,11 @@ from mathforge_verl.generation.requests import Request, Sample
 
 
 class Sampler:
-    """Builds the samples of requests that have the same sampling settings, a token at a time."""
+    """Builds the samples of requests whose settings differ at most in `max_tokens`, a token at a time."""
 
     def __init__(self, requests: Sequence[Request]) -> None:
-        self.sampling = requests[0].sampling
+        self.sampling = max(request.sampling for request in requests)
+        self._limits = np.array([request.sampling.max_tokens for request in requests])
         self.samples = [Sample() for _ in requests]
         self.live = np.arange(len(requests))  # the requests that need another token
         self._uniforms = np.stack([np.random.default_rng(r.seed).random(self.sampling.max_tokens) for r in requests])
@@ -40,7 +41,7 @@ class Sampler:
             self.samples[request].tokens.append(int(tokens[request]))
             self.samples[request].log_probs.append(log_prob)
         self._length += 1
-        goes_on = ~np.isin(tokens[self.live], self.sampling.stop_tokens) & (self._length < self.sampling.max_tokens)
+        goes_on = ~np.isin(tokens[self.live], self.sampling.stop_tokens) & (self._length < self._limits[self.live])
         self.live = self.live[goes_on]
         return tokens
 

@@ -14,7 +14,7 @@ def compute_score(
     last_number: bool = False,
     thinking_open: bool = False,
     **kwargs: Any,
-) -> dict[str, float]:
+) -> dict[str, Any]:
     """Every path gives the same keys, all floats, because veRL averages each key over the batch."""
     extra_info = extra_info or {}
     verdict = grade(
@@ -25,4 +25,6 @@ def compute_score(
         thinking_open=thinking_open or bool(extra_info.get("thinking_open")),
     )
     flags = {f"grade/{reason}": float(verdict.reason is reason) for reason in Reason if reason is not Reason.CORRECT}
-    return {"score": float(verdict.correct), "acc": float(verdict.correct), **flags}
+    # Our trainer takes it out again, for the majority vote.
+    answer = {"answer": verdict.answer} if "decoded_response" in extra_info else {}
+    return {"score": float(verdict.correct), "acc": float(verdict.correct), **flags, **answer}

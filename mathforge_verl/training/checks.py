@@ -29,10 +29,19 @@ _LEAST = {
     "trainer.n_gpus_per_node": 1,
     "trainer.nnodes": 1,
     "trainer.total_epochs": 1,
+    "data.train_max_samples": -1,
+    "data.val_max_samples": -1,
+    "actor_rollout_ref.actor.ppo_epochs": 1,
     "trainer.save_freq": -1,
     "trainer.test_freq": -1,
 }
-_OPTIONAL_COUNTS = ("steps", "data.gen_batch_size", "trainer.max_actor_ckpt_to_keep", "trainer.max_critic_ckpt_to_keep")
+_OPTIONAL_COUNTS: tuple[str, ...] = (
+    "steps",
+    "data.gen_batch_size",
+    "trainer.max_actor_ckpt_to_keep",
+    "trainer.max_critic_ckpt_to_keep",
+)
+_OPTIONAL_COUNTS += ("actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu", "critic.ppo_micro_batch_size_per_gpu")
 
 # For each key, the values that work and why no other does.
 _SUPPORTED: dict[str, tuple[tuple[Any, ...], str]] = {
@@ -109,6 +118,8 @@ def _check_paths(config: DictConfig) -> None:
         raise MathforgeError("trainer.resume_from_path and trainer.resume_mode=resume_path need each other.")
     if start and not (Path(start).name.startswith("global_step_") and Path(start, "actor").is_dir()):
         raise MathforgeError(f"There is no checkpoint at {start}: name a global_step_N folder.")
+    if start and "model" not in config.actor_rollout_ref.actor.checkpoint.load_contents:
+        raise MathforgeError(f"checkpoint.load_contents lacks model, so no weights would be read from {start}.")
     for folder in (config.run_dir, config.trainer.default_local_dir):
         if is_temporary(Path(folder)):
             raise MathforgeError(f"Ray deletes {folder} after the job. Name a run_dir on shared storage.")
@@ -139,6 +150,8 @@ def _check_method(config: DictConfig) -> None:
         )
     if config.data.gen_batch_size not in (None, config.data.train_batch_size) and not resamples:
         raise MathforgeError("data.gen_batch_size needs algorithm.filter_groups.enable=true.")
+    if estimator == "remax":
+        raise MathforgeError("remax needs a greedy baseline, which veRL's V1 trainer does not generate.")
     if estimator == "gae" and not has_critic(config):
         raise MathforgeError(f"{name} needs a critic, but critic.enable is false.")
     question_weights(config, Groups(np.zeros(2), [0, 1]))  # A bad option fails here and not in the first step.

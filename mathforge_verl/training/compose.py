@@ -7,11 +7,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import hydra
+import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import ConfigCompositionException, HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
-from yaml import YAMLError
 
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.training.defaults import fill_in
@@ -34,6 +34,8 @@ def compose(overrides: Sequence[str], config_dirs: Sequence[str] = (), script_co
         typed = dict(flatten({item.key_or_group: item.value() for item in parsed}))
         from_file = _read_script_config(Path(script_config), folders[-1], search_path) if script_config else {}
         given = from_file | typed
+        if empty := [group for group in ("method", "curriculum", "hardware") if typed.get(group, "") is None]:
+            raise MathforgeError(f"{empty[0]} cannot be null.")
         # veRL lacks some keys that we set, so a script adds them with a plus.
         overrides = [
             f"+{text}" if item.is_add() and "." in item.key_or_group else text
@@ -44,6 +46,7 @@ def compose(overrides: Sequence[str], config_dirs: Sequence[str] = (), script_co
         with open_dict(config):
             for key in from_file.keys() - typed.keys():
                 OmegaConf.update(config, key, given[key], force_add=True)
+            _check_kinds(given, folders[-1])
             _join_short_keys(config, given)
             honour_or_refuse(config, given)
             fill_in(config, given)
@@ -52,7 +55,7 @@ def compose(overrides: Sequence[str], config_dirs: Sequence[str] = (), script_co
         group, _, name = str(error.missing_cfg_file).rpartition("/")
         choices = f" Choose from: {', '.join(error.options)}." if error.options else ""
         raise MathforgeError(f"Unknown {group or 'config'} '{name}'.{choices}") from error
-    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         raise MathforgeError(f"Cannot apply the settings: {error}") from error
     return config
 
@@ -121,6 +124,24 @@ def _compose(overrides: list[str], given: Given) -> DictConfig:
 
 def _key(override: str) -> str:
     return override.partition("=")[0].lstrip("+")
+
+
+def _check_kinds(given: Given, verls_folder: Path) -> None:
+    """Text for a number, or a value for a whole section, would fail far from its cause."""
+    # veRL's own listing of its defaults, which reads in a tenth of the time that composing them takes.
+    listing = yaml.load((verls_folder / "_generated_ppo_trainer.yaml").read_bytes(), yaml.CSafeLoader)
+    defaults = dict(flatten(listing))
+    for key, value in given.items():
+        is_section = any(name.startswith(f"{key}.") for name in defaults) and key != "algorithm.rollout_correction"
+        if is_section and "." in key and value != {}:
+            raise MathforgeError(f"{key} is a section. Set the keys in it, as in {key}.KEY=VALUE.")
+        is_text = isinstance(value, str) and "${" not in value and not key.endswith("threshold")
+        if is_text and type(defaults.get(key)) in (int, float, bool):
+            raise MathforgeError(f"{key} takes a value such as {defaults[key]}, not the text {value!r}.")
+        if value is None and key in ("plugins", "prompt.stop", "trainer.default_local_dir"):
+            raise MathforgeError(f"{key} cannot be null.")
+        if key in ("run_dir", "trainer.default_local_dir") and "://" in str(value):
+            raise MathforgeError(f"{key} must be a folder on a mounted file system, not {value}.")
 
 
 def _join_short_keys(config: DictConfig, given: Given) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 
 from mathforge_verl.cluster.paths import for_reading, for_writing
+from mathforge_verl.errors import MathforgeError
 from mathforge_verl.training.identity import name_for
 from mathforge_verl.training.keys import ACTOR, MODEL, REF, ROLLOUT, Given
 from mathforge_verl.training.parts import GRADER, has_critic
@@ -83,11 +84,18 @@ def _fit_to_cpu(config: DictConfig, given: Given) -> None:
 def _fill_in_reward(config: DictConfig) -> None:
     reward = config.reward.custom_reward_function
     if reward.path is None:
-        reward.path, reward.name = GRADER, "compute_score"
-        reward.reward_kwargs = {"last_number": config.grading.last_number}
+        if reward.name != "compute_score":
+            raise MathforgeError(f"The reward function {reward.name} needs reward.custom_reward_function.path.")
+        reward.path = GRADER
+        reward.reward_kwargs = {"last_number": config.grading.last_number, **reward.get("reward_kwargs", {})}
     overlong = OmegaConf.select(config, "reward.reward_kwargs.overlong_buffer_cfg")
     if overlong and overlong.get("len") is None and isinstance(config.data.max_response_length, int):
         overlong.len = max(1, config.data.max_response_length // 5)
+    if overlong:
+        config.reward.reward_kwargs.setdefault("max_resp_len", config.data.max_response_length)
+        overlong.setdefault("log", False)
+        if overlong.get("enable") and config.reward.reward_manager.name == "naive":
+            raise MathforgeError("veRL would ignore the overlong penalty. Add reward.reward_manager.name=dapo.")
 
 
 def _fill_in_micro_batches(config: DictConfig) -> None:
@@ -121,7 +129,7 @@ def _choose_folders(config: DictConfig, given: Given) -> None:
     if config.run_dir is None and names_experiment and "trainer.default_local_dir" not in given:
         trainer.default_local_dir = f"checkpoints/{trainer.project_name}/{trainer.experiment_name}"  # As in veRL.
     config.run_dir, run_dir = "?", config.run_dir
-    is_scripts_folder = not trainer.default_local_dir.startswith("?")
+    is_scripts_folder = not str(trainer.default_local_dir).startswith("?")
     if run_dir is None:
         run_dir = trainer.default_local_dir if is_scripts_folder else f"runs/{name_for(config)}"
     config.run_dir = str(for_writing(str(run_dir)))

@@ -15,6 +15,7 @@ from mathforge_verl.training.keys import ACTOR, MODEL, ROLLOUT, settings_of
 # These set how long, where or how fast a run goes, and what is recorded, but not what it learns.
 _MAY_CHANGE = (
     *("steps", "run_dir", "fast_step", "notes", "stall_minutes", "max_cut_off_share", "final_validation"),
+    "accept_code_changes",
     *("trainer.total_*", "trainer.*_freq", "trainer.*_dir", "trainer.max_*_ckpt_to_keep", "trainer.logger"),
     *("trainer.resume_*", "trainer.val_before_train", "trainer.log_val_generations"),
     *("*micro_batch_size*", "*max_token_len_per_gpu", "*use_dynamic_bsz", "*_offload", "*.enable_gradient_checkp*"),
@@ -29,6 +30,8 @@ _INPUT_PATHS = ("data.train_files", "data.val_files", "model_path", f"{MODEL}.pa
 _VERLS = ("actor_rollout_ref.", "algorithm.", "critic.", "data.", "reward.", "trainer.")
 # The likeliest causes of the other differences.
 _NAMED_FIRST = ("method.name", "curriculum.name", "model", "seed", "trainer.n_gpus_per_node", f"{ACTOR}.optim.lr")
+
+_CODE = "code"  # the user's reward function, dataset class and plug-ins
 
 _WEIGHT_SAMPLES, _SAMPLE_BYTES = 256, 1024
 
@@ -51,7 +54,11 @@ def identity(config: DictConfig) -> dict[str, Any]:
     """The questions are compared once they are measured."""
     settings = {key: value for key, value in _fixed_settings(config).items() if key not in _INPUT_PATHS}
     models = {"model": config.actor_rollout_ref.model.path, "critic's model": config.critic.model.path}
-    return settings | {name: _fingerprint(str(path)) for name, path in models.items()}
+    if adapter := config.actor_rollout_ref.model.lora_adapter_path:
+        models["adapter"] = adapter
+    code = [config.reward.custom_reward_function.path, config.data.custom_cls.path, *config.plugins]
+    digests = [hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in code if file and Path(file).is_file()]
+    return settings | {name: _fingerprint(str(path)) for name, path in models.items()} | {_CODE: digests}
 
 
 def _fingerprint(model: str) -> str:
@@ -69,10 +76,15 @@ def _fingerprint(model: str) -> str:
     return f"files {digest.hexdigest()[:12]}"
 
 
-def check_same_run(saved: dict[str, Any], now: dict[str, Any], folder: Path) -> None:
-    keys = [key for key in {**saved, **now} if key in saved or key.startswith(_VERLS)]
+def check_same_run(saved: dict[str, Any], now: dict[str, Any], folder: Path, accept_code: bool = False) -> None:
+    keys = [key for key in {**saved, **now} if key != _CODE and (key in saved or key.startswith(_VERLS))]
     if changed := [key for key in keys if saved.get(key) != now.get(key)]:
         changed.sort(key=lambda key: key not in _NAMED_FIRST)
         shown = "; ".join(f"{key} was {saved.get(key)} and is now {now.get(key)}" for key in changed[:3])
         more = f"; and {len(changed) - 3} more" if len(changed) > 3 else ""
         raise MathforgeError(f"{folder} holds a run with other settings: {shown}{more}. Choose another run_dir.")
+    if saved[_CODE] != now[_CODE] and not accept_code:
+        raise MathforgeError(
+            f"The reward function, dataset class or a plug-in has been edited since the run in {folder} began. "
+            "Choose another run_dir, or continue with accept_code_changes=true."
+        )

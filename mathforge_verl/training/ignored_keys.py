@@ -8,12 +8,14 @@ from mathforge_verl.errors import MathforgeError
 from mathforge_verl.training.keys import ACTOR, MODEL, REF, ROLLOUT, Given, flatten
 
 _SEQUENCE_PARALLEL = "ulysses_sequence_parallel_size"
+_VERLS_CLIP = 0.2
 
 # Sections whose every key moved.
 _MOVED = {
     "custom_reward_function": "reward.custom_reward_function",
     "sandbox_fusion": "reward.sandbox_fusion",
     "reward_model.reward_kwargs": "reward.reward_kwargs",
+    "reward_model.overlong_buffer": "reward.reward_kwargs.overlong_buffer_cfg",
 }
 
 # For each ignored key, veRL's default and the keys that do its work.
@@ -53,7 +55,6 @@ _REFUSED: dict[str, tuple[Any, str]] = {
     "actor_rollout_ref.nccl_timeout": (600, "Use stall_minutes="),
     "critic.ppo_micro_batch_size": (None, "Use critic.ppo_micro_batch_size_per_gpu"),
     "critic.optim.total_training_steps": (-1, "The schedule follows steps="),
-    "reward_model.reward_loop_source": (None, "Use reward.reward_manager.source"),
     "trainer.balance_batch": (True, "Ranks are always balanced"),
     "trainer.esi_redundant_time": (0, "SIGTERM saves a checkpoint"),
     "trainer.ray_wait_register_center_timeout": (300, "Use stall_minutes="),
@@ -64,6 +65,9 @@ def honour_or_refuse(config: DictConfig, given: Given) -> None:
     for key, (default, advice) in _REFUSED.items():
         if (value := OmegaConf.select(config, key, default=default)) != default:
             raise MathforgeError(f"veRL would ignore {key}={value}. {advice}.")
+    for key in given:
+        if key.startswith("reward_model.") and not key.startswith((*_MOVED, *_PASSED_ON)):
+            raise MathforgeError(f"veRL would ignore {key}. Reward settings are under reward.")
     for old, new in _MOVED.items():
         if section := OmegaConf.select(config, old):
             for key, value in flatten(OmegaConf.to_container(section)):
@@ -99,8 +103,11 @@ def _honour_clip_ratio(config: DictConfig, given: Given) -> None:
     if f"{ACTOR}.clip_ratio" in given:
         actor = config.actor_rollout_ref.actor
         for bound in ("clip_ratio_low", "clip_ratio_high"):
-            if f"{ACTOR}.{bound}" not in given:
-                actor[bound] = actor.clip_ratio
+            if f"{ACTOR}.{bound}" in given or actor.clip_ratio == _VERLS_CLIP:
+                continue
+            if actor[bound] != _VERLS_CLIP:
+                raise MathforgeError(f"clip_ratio conflicts with the method's {bound}={actor[bound]}. Set that key.")
+            actor[bound] = actor.clip_ratio
 
 
 def _honour_critic_micro_batches(config: DictConfig, given: Given) -> None:

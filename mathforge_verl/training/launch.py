@@ -47,7 +47,12 @@ def train(
     def check_continuing(saved: Settings) -> None:
         if config.trainer.resume_mode == "disable":
             raise MathforgeError(f"{run.path} holds a run, and trainer.resume_mode is disable. Choose another run_dir.")
-        check_same_run(saved, settings, run.path)
+        if config.trainer.val_only and (step := run.checkpoints.latest):
+            raise MathforgeError(
+                f"To validate the run in {run.path}, use `mathforge eval`, or a new run_dir and default_local_dir with "
+                f"trainer.resume_mode=resume_path trainer.resume_from_path={run.checkpoints.path(step)}"
+            )
+        check_same_run(saved, settings, run.path, config.accept_code_changes)
 
     with ExitStack() as stack:
         # A short name: Ray's socket paths go under it, and may have 107 bytes.

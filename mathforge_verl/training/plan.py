@@ -3,7 +3,7 @@
 from omegaconf import DictConfig
 
 from mathforge_verl.data.prompt_format import PLAIN_TEMPLATE, PromptFormat
-from mathforge_verl.training.parts import has_critic, total_steps, uses_our_grader
+from mathforge_verl.training.parts import can_continue, has_critic, total_steps, uses_our_grader
 from mathforge_verl.training.questions import RunQuestions
 
 
@@ -34,6 +34,7 @@ def describe(config: DictConfig, questions: RunQuestions, prompt_format: PromptF
         "Steps": [
             f"{steps:,} of {data.train_batch_size} questions × {rollout.n} responses",
             f"{updates} update(s) each",
+            updates > 1 and f"clips {actor.clip_ratio_low} and {actor.clip_ratio_high}",
             f"lr {actor.optim.lr:g}",
             actor.use_kl_loss and f"KL loss {actor.kl_loss_coef:g}",
             config.algorithm.use_kl_in_reward and f"KL in the reward {config.algorithm.kl_ctrl.kl_coef:g}",
@@ -55,9 +56,12 @@ def describe(config: DictConfig, questions: RunQuestions, prompt_format: PromptF
             config.run_dir,
             f"a checkpoint every {trainer.save_freq} steps" if trainer.save_freq > 0 else "no checkpoints",
             trainer.save_freq > 0 and (f"keeping the last {keep}" if keep else "keeping all"),
+            trainer.save_freq > 0 and not can_continue(config) and "which lack what it takes to continue",
             not trainer.default_local_dir.startswith(config.run_dir) and f"in {trainer.default_local_dir}",
         ],
     }
+    if trainer.val_only:
+        lines["Steps"] = [f"none: only a validation of {trainer.resume_from_path or 'the untrained model'}"]
     return "\n".join(f"{name:<7}{', '.join(str(part) for part in parts if part)}" for name, parts in lines.items())
 
 

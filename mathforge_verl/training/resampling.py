@@ -7,6 +7,7 @@ from omegaconf import DictConfig
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.training.stall import why_silent
 
+WHOLE_REWARD = ("reward", "seq_reward", "seq_final_reward")  # veRL's names for it as a metric to filter by
 DEFAULT_CAP = 10  # in batches of questions a step
 
 _MARGIN = 1.2  # A round too small costs another pass of the rollout.

@@ -135,6 +135,6 @@ def assert_exported(folder, trained):
 
 def without_timings(rows):
     return [
-        {key: value for key, value in row.items() if not key.startswith(("timing", "perf/", "actor/perf"))}
+        {key: value for key, value in row.items() if not key.startswith("timing") and "perf/" not in key}
         for row in rows
     ]

@@ -84,7 +84,7 @@ def test_a_dead_actor_ends_the_run_even_while_it_waits_for_another(inputs, tmp_p
 
     watched, _ = train(inputs, tmp_path, "steps=30", *with_reward(tmp_path, STUCK_REWARD), meddle=kill)
     assert watched.code == 1
-    assert re.search(f"error: The run's {actor} .* died", watched.output)
+    assert re.search(f"error: The run's {actor.replace('WorkerDict', 'training rank')} .* died", watched.output)
     assert time.monotonic() - killed[0] < 60
 
 

@@ -68,10 +68,18 @@ def test_the_gradient_follows_the_formula(method):
     np.testing.assert_allclose(-log_probs.grad[:, 0], FORMULAS[method].ravel(), rtol=1e-4, atol=1e-8)
 
 
+@pytest.mark.parametrize("method", ["grpo", "dr_grpo", "rloo"])
+def test_rounding_gives_a_silent_group_no_advantage(method):
+    groups = Groups(np.repeat([0, 1], 8), np.float32([0.1] * 15 + [1]), np.arange(16) == 15)
+    assert mean_factors(compose([f"method={method}"]), groups, np.ones(16)).tolist() == [0, 1]
+    with_kl = compose([f"method={method}", "algorithm.use_kl_in_reward=true"])
+    assert mean_factors(with_kl, groups, np.ones(16)).tolist() == [1, 1]
+
+
 def test_dapo_and_gspo_have_their_papers_settings():
     for method, clips in {"dapo": (0.2, 0.28), "gspo": (3e-4, 4e-4)}.items():
         for name in (method, f"dgpo_{method}"):
-            actor = compose([f"method={name}"]).actor_rollout_ref.actor
+            actor = compose([f"method={name}", "actor_rollout_ref.actor.clip_ratio=0.2"]).actor_rollout_ref.actor
             assert (actor.clip_ratio_low, actor.clip_ratio_high) == clips
     config = compose(["method=dapo", "data.max_response_length=20480"])
     assert config.reward.reward_kwargs.overlong_buffer_cfg.len == 4096

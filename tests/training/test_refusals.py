@@ -25,6 +25,7 @@ def signed(solution_str, ground_truth, **_): return 1 if ground_truth in solutio
 def shaped(solution_str, ground_truth, **_): return 1 if ground_truth in solution_str else 0.1
 async def no_acc(**_): return {"score": 1}
 def not_a_number(**_): return {"score": float("nan"), "acc": 0}
+def with_alarm(**_): import signal; signal.signal(signal.SIGALRM, print)
 def old_signature(solution_str, ground_truth): return 0
 """
 
@@ -96,6 +97,16 @@ def base(inputs, tmp_path, monkeypatch):
         ("data.gen_batch_size=16", "needs algorithm.filter_groups.enable=true"),
         ("trainer.resume_from_path=old/global_step_3", "need each other"),
         ("trainer.resume_mode=resume_path trainer.resume_from_path=old/global_step_3", "There is no checkpoint"),
+        (f"method=gspo {ACTOR}.clip_ratio=0.1", "conflicts with the method's clip_ratio_low"),
+        ("+reward_model.launch_reward_fn_async=true", "veRL would ignore"),
+        ("custom_reward_function.name=mine", "needs reward.custom_reward_function.path"),
+        (f"algorithm.adv_estimator=remax {ACTOR}.ppo_mini_batch_size=8", "greedy baseline"),
+        ("data.train_max_samples=null", "must be a whole number"),
+        (f"{ACTOR}.ppo_micro_batch_size_per_gpu=abc", "must be a whole number"),
+        (f"{ACTOR}.optim.lr=abc", "not the text 'abc'"),
+        ("algorithm.filter_groups=null", "is a section"),
+        *((f"{key}=null", f"{key} cannot be null") for key in ("method", "plugins", "trainer.default_local_dir")),
+        ("trainer.default_local_dir=hdfs://a/b", "on a mounted file system"),
         ("plugins=[gone.py]", "There is no Python file at"),
         ("plugins=[reward.py]", "ModuleNotFoundError: No module named 'no_such_module'"),
         ("run_dir=/ray/runtime_resources/working_dir_files/_ray_pkg_1/run", "Ray deletes"),
@@ -151,6 +162,10 @@ def prepare_run(overrides):
         (f"+{ACTOR}.clip_rato=0.3", "veRL rejects the settings: .*clip_rato"),
         ("reward.custom_reward_function.path=reward.py", "reward function: No module named 'no_such_module'"),
         ("model_path=.", "Cannot load the model"),
+        ("reward_model.reward_manager=prime", "Cannot load the reward function: Unknown reward manager"),
+        ("method=dapo reward.reward_kwargs.overlong_buffer_cfg.len=4096", "must be larger than overlong_buffer.len"),
+        ("method=dapo algorithm.filter_groups.metric=accuracy", "Unknown algorithm.filter_groups.metric"),
+        (f"{OWN_REWARD}=with_alarm", "only works in main thread"),
         ("trainer.logger=[wanb]", "Unknown trainer.logger 'wanb'"),
         (f"prompt.instruction={'a' * 50} data.max_prompt_length=50", "54 of 54 train prompts are longer"),
         (f"{OWN_DATASET}=Longer data.max_prompt_length=50", "54 of 54 train prompts are longer"),
@@ -198,6 +213,7 @@ def test_a_dry_run_needs_no_gpu_or_weights_and_writes_nothing(base, tmp_path, ca
     [
         ("steps=5", "already reached step 5"),
         ("steps=9", "Continuing from step 5"),
+        (f"steps=9 {ACTOR}.checkpoint.save_contents=[hf_model]", "cannot be continued"),
         ("steps=9 data.train_files=ungraded.parquet", "holds a run on other questions"),
     ],
 )
@@ -237,4 +253,4 @@ def test_no_gpu_never_falls_back_to_the_cpu(base, capfd, monkeypatch):
     ],
 )
 def test_resources_that_ray_would_wait_for_are_missed(nodes, enough):
-    assert (_shortage(Needs(nodes=2, gpus_per_node=2, cpus_per_node=6, other_cpus=3), nodes) is None) == enough
+    assert (_shortage(Needs(nodes=2, gpus_per_node=2, cpus_per_node=6, other_cpus=3), nodes, "") is None) == enough

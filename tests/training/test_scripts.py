@@ -12,6 +12,7 @@ from mathforge_verl.errors import MathforgeError
 from mathforge_verl.training.compose import compose
 from mathforge_verl.training.identity import check_same_run, identity
 from mathforge_verl.training.keys import ACTOR, MODEL, ROLLOUT, flatten, settings_of
+from mathforge_verl.training.parts import build_curriculum
 from tests.tiny import save_tiny_model
 
 SCRIPT = [
@@ -71,6 +72,32 @@ def test_a_key_that_verl_would_ignore_is_honoured(override, key, value):
     script = [f"{ACTOR}.ppo_micro_batch_size_per_gpu=4"]
     assert OmegaConf.select(compose(script), key) != value
     assert OmegaConf.select(compose([*script, override]), key) == value
+
+
+def test_the_dapo_recipes_keys_give_its_overlong_penalty():
+    buffer = [f"+reward_model.overlong_buffer.{key}" for key in ("enable=true", "len=64", "penalty_factor=1")]
+    options = compose(["reward_model.reward_manager=dapo", *buffer]).reward.reward_kwargs
+    assert (options.max_resp_len, options.overlong_buffer_cfg.len) == (512, 64)
+    with pytest.raises(MathforgeError, match="would ignore the overlong penalty"):
+        compose(buffer)
+
+
+def test_data_seed_sets_the_order():
+    orders = [
+        build_curriculum(compose([seed]), range(99)).next_batch(9).tolist()
+        for seed in ("seed=1", "data.seed=1", "data.seed=2")
+    ]
+    assert orders[0] == orders[1] != orders[2]
+
+
+def test_an_edited_reward_continues_a_run_only_on_request(tmp_path):
+    config, versions = compose([f"custom_reward_function.path={tmp_path / 'reward.py'}"]), []
+    for source in ("first", "second"):
+        (tmp_path / "reward.py").write_text(source)
+        versions.append(identity(config))
+    check_same_run(*versions, tmp_path, accept_code=True)
+    with pytest.raises(MathforgeError, match="has been edited"):
+        check_same_run(*versions, tmp_path)
 
 
 def test_a_scripts_own_config_file(tmp_path):

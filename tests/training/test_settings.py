@@ -86,6 +86,10 @@ def test_a_recipe_of_ones_own(tmp_path):
         "+ray_kwargs.ray_init.runtime_env.env_vars.WANDB_API_KEY=hunter2",
         "+reward.custom_reward_function.reward_kwargs.api_key=hunter2",
         "+reward.custom_reward_function.reward_kwargs.judge=${oc.env:JUDGE_TOKEN}",
+        "+data.api_keys=[hunter2]",
+        "+data.api_key_2=hunter2",
+        "+data.hfToken=hf_hunter2",
+        "+data.url='https://localhost/v1?api_key=sk-hunter2'",
         "+trainer.wandb_proxy='http://me:hunter2@localhost:3128'",
     ],
 )
@@ -95,7 +99,12 @@ def test_a_secret_is_used_but_not_saved(override, monkeypatch):
     config = compose(["reward.custom_reward_function.path=reward.py", override])
     assert "hunter2" in str(config)
     assert "hunter2" not in str(without_secrets(config)) + str(identity(config))
-    assert without_secrets(config).data == config.data
+
+
+def test_ordinary_settings_are_not_taken_for_secrets(monkeypatch):
+    monkeypatch.setenv("JUPYTER_TOKEN", "answer")
+    config = compose(["+data.eos_token=im_end", "+data.end_token=answer", "prompt.system=Give_the_answer"])
+    assert without_secrets(config) == config
 
 
 @pytest.mark.parametrize(

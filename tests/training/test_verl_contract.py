@@ -23,9 +23,7 @@ SIGNATURES = {
     f"{TRAINER}._update_actor": "self batch metrics",
     f"{TRAINER}._save_checkpoint": "self",
     f"{TRAINER}._load_checkpoint": "self",
-    f"{TRAINER}._val_metrics_update": (
-        "self data_sources sample_uids reward_extra_infos_dict sample_turns expected_acc_counts"
-    ),
+    f"{TRAINER}._validate": "self",
     f"{AGENT}._run_agent_loop": "self sampling_params trajectory agent_name trace kwargs",
     f"{AGENT}._compute_score": "self outputs kwargs",
     f"{FSDP}:FSDPEngine._build_module": "self",

@@ -98,6 +98,8 @@ class SeededAgentWorker(AgentLoopWorkerTQ.__ray_actor_class__):
         result = output.extra_fields["reward_extra_info"]
         returned = result if "score" in result else result.get("acc", output.reward_score)
         result["acc"] = accuracy_of(returned, self.config.grading.accuracy_threshold)
+        output.extra_fields["question_id"] = kwargs["question_id"]
+        output.extra_fields["answer"] = result.pop("answer", None) if "decoded_response" in facts else None
         self._graded += 1
 
     def _check_whole(self, output: AgentLoopOutput, row: dict[str, Any]) -> None:

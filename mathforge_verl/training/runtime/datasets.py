@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 import torch
 from omegaconf import DictConfig
+from transformers import set_seed
 from verl.trainer.ppo.utils import create_rl_dataset
 from verl.workers.config import HFModelConfig
 
@@ -50,6 +51,7 @@ class Datasets:
     def of_user(cls, config: DictConfig, model: HFModelConfig) -> tuple["Datasets", RunQuestions]:
         """Reads every row once, to measure it. Training asks the class again each time."""
         data = config.data
+        set_seed(data.seed or 0)
         try:
             train = _open(data.train_files, config, model)
             val = _open(data.val_files, config, model) if data.val_files else None

@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import sys
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -128,7 +129,9 @@ def explain(error: BaseException) -> str:
         return str(error)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return f"A disk is full ({error}). Free space, then run the same command."
-    return f"Training failed. {type(error).__name__}: {error}\nThe traceback is in the run folder's train.log."
+    place = traceback.extract_tb(error.__traceback__)[-1:]
+    where = "".join(f" (in {Path(frame.filename).name}, line {frame.lineno})" for frame in place)
+    return f"{type(error).__name__}: {error}{where}\nA run's train.log has the traceback."
 
 
 if __name__ == "__main__":

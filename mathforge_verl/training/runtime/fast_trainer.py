@@ -33,8 +33,8 @@ class FastTrainer(PPOTrainerSync):
     def beat(self, stage: str) -> None:
         self.supervisor.report(Heartbeat(stage))
 
-    def take_training_batch(self, take: Take) -> KVBatchMeta:
-        return take(self.config.data.train_batch_size)
+    def take_batch(self, take: Take, partition: str, groups: int) -> KVBatchMeta:
+        return take(groups)
 
     def run(self) -> None:
         self.config.data.apply_chat_template_kwargs = self.prompt_format.template_options
@@ -60,7 +60,7 @@ class FastTrainer(PPOTrainerSync):
         sampler = self.config.trainer.v1.sampler
         return WaitingReplayBuffer(
             lambda: self.agent_loop_manager.finish(lambda: self.beat("generating and grading")),
-            self.take_training_batch,
+            self.take_batch,
             trainer_mode=self.trainer_mode,
             trainer_config=self.config.trainer.v1.sync,
             max_off_policy_threshold=sampler.max_off_policy_threshold,

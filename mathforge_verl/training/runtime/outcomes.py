@@ -11,6 +11,8 @@ from transfer_queue import KVBatchMeta
 
 from mathforge_verl.algorithms import Groups
 from mathforge_verl.errors import MathforgeError
+from mathforge_verl.pipelines.metrics import accuracy_metrics
+from mathforge_verl.training.resampling import WHOLE_REWARD
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Outcomes:
 
     def valid_by(self, metric: str) -> NDArray[np.bool_]:
         """Whether each group's responses differ in the reward, or in a key of the reward function's result."""
-        if metric in ("reward", "seq_reward", "seq_final_reward"):
+        if metric in WHOLE_REWARD:
             return self.groups.valid
         results = [fields["reward_extra_info"] for fields in self.extra_fields]
         if any(metric not in result for result in results):
@@ -82,3 +84,16 @@ class Outcomes:
         }
         for values in zip(*columns.values(), strict=True):
             yield dict(zip(columns, values, strict=True))
+
+
+def validation_metrics(batches: list[Outcomes], has_answers: bool) -> dict[str, float]:
+    """Those of `mathforge eval`."""
+    rows = [
+        (fields["question_id"], fields["reward_extra_info"]["acc"], fields["answer"], tokens, fields["truncated"])
+        for batch in batches
+        for fields, tokens in zip(batch.extra_fields, batch.tokens, strict=True)
+    ]
+    # Validation rows arrive in a random order, which would show in the last digits.
+    questions, correct, answers, tokens, cut_off = zip(*sorted(rows, key=lambda row: row[0]), strict=True)
+    metrics = accuracy_metrics(questions, correct, answers if has_answers else None, tokens, cut_off)
+    return {f"val/{key}": value for key, value in metrics.items()}

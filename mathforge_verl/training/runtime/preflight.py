@@ -1,14 +1,11 @@
 """The checks that need veRL, torch or the tokenizer. They run before Ray starts and load no weights."""
 
-import asyncio
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from importlib.util import find_spec
-from typing import Any
 
 import torch
 from omegaconf import DictConfig
 from verl.trainer.ppo.core_algos import ADV_ESTIMATOR_REGISTRY, POLICY_LOSS_REGISTRY
-from verl.trainer.ppo.reward import get_custom_reward_fn
 from verl.trainer.ppo.utils import need_reference_policy
 from verl.utils.config import omega_conf_to_dataclass, validate_config
 from verl.utils.device import auto_set_device, get_device_name
@@ -16,7 +13,6 @@ from verl.utils.tracking import Tracking
 from verl.workers.config import HFModelConfig
 
 from mathforge_verl.errors import MathforgeError
-from mathforge_verl.training.accuracy import accuracy_of
 from mathforge_verl.training.parts import has_critic
 
 
@@ -57,28 +53,6 @@ def load_model_config(config: DictConfig, dry_run: bool = False) -> HFModelConfi
     for name in [logger] if isinstance(logger, str) else logger:
         _check_registered("trainer.logger", name, Tracking.supported_backend)
     return model
-
-
-def try_reward(config: DictConfig, row: Mapping[str, Any]) -> None:
-    """Calls the user's function on a right and a wrong response to one question."""
-    try:
-        function = get_custom_reward_fn(config)
-    except Exception as error:
-        raise MathforgeError(f"Cannot load the reward function: {error.__cause__ or error}") from error
-    if config.reward.reward_manager.name not in ("naive", "dapo"):
-        return  # Other managers call it in their own way.
-    if "ground_truth" not in (row.get("reward_model") or {}):
-        raise MathforgeError("veRL gives a reward function reward_model.ground_truth, which the data lacks.")
-    gold = row["reward_model"]["ground_truth"]
-    facts = {"truncated": False, "thinking_open": False, "num_turns": 2, "rollout_reward_scores": {}}
-    for response in (f"The answer is \\boxed{{{gold}}}\n#### {gold}", "I do not know."):
-        arguments = {"data_source": row["data_source"], "solution_str": response, "ground_truth": gold}
-        try:
-            result = function(**arguments, extra_info=row["extra_info"] | facts)
-            result = asyncio.run(result) if asyncio.iscoroutine(result) else result
-        except Exception as error:
-            raise MathforgeError(f"The reward function failed on the response {response!r}: {error!r}") from error
-        accuracy_of(result, config.grading.accuracy_threshold)
 
 
 def _check_registered(kind: str, name: str, registry: Collection[str]) -> None:

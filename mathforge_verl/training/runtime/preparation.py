@@ -13,11 +13,12 @@ from mathforge_verl.errors import MathforgeError
 from mathforge_verl.runs import RunFolder
 from mathforge_verl.runs.files import replacing
 from mathforge_verl.training.launch import Job, without_secrets
-from mathforge_verl.training.parts import total_steps, uses_our_grader
+from mathforge_verl.training.parts import can_continue, total_steps
 from mathforge_verl.training.plan import describe
 from mathforge_verl.training.questions import RunQuestions, fingerprint, fit_to_model
 from mathforge_verl.training.runtime.datasets import Datasets
-from mathforge_verl.training.runtime.preflight import check_lengths, load_model_config, try_reward
+from mathforge_verl.training.runtime.preflight import check_lengths, load_model_config
+from mathforge_verl.training.runtime.reward_trial import try_reward
 from mathforge_verl.training.savings import Savings, plan_savings
 
 
@@ -40,16 +41,16 @@ def prepare(job: Job, say: Callable[[str], None]) -> Prepared | None:
     check_lengths(config, model, longest)
     if continues:
         _check_same_questions(run, questions, with_prompts=users_datasets is None)
-    if not uses_our_grader(config):
-        own_rows = users_datasets and users_datasets.narrowed_to(questions).train
-        try_reward(config, own_rows[0] if own_rows else questions.train.table.slice(0, 1).to_pylist()[0])
+    own_rows = users_datasets and users_datasets.narrowed_to(questions).train
+    row = own_rows[0] if own_rows else questions.train.table.slice(0, 1).to_pylist()[0]
+    doubts = try_reward(config, model, row)
 
-    for text in (describe(config, questions, prompt_format, longest_prompt), *config.notes, *questions.notes):
+    for text in (describe(config, questions, prompt_format, longest_prompt), *config.notes, *questions.notes, *doubts):
         say(text)
     savings = plan_savings(config, model.hf_config, longest)
     for saving, why in savings.why_off.items():
         (say if job.dry_run else print)(f"fast_step: {saving} is off because {why}")
-    if continues and _is_complete(run, total_steps(config, len(questions.train)), say):
+    if continues and _is_complete(config, run, total_steps(config, len(questions.train)), say):
         return None
     if job.dry_run:
         (tokens,) = prompt_format.tokens(model.tokenizer, questions.train.prompts[:1])
@@ -94,12 +95,17 @@ def _check_same_questions(run: RunFolder, questions: RunQuestions, with_prompts:
             )
 
 
-def _is_complete(run: RunFolder, steps: int, say: Callable[[str], None]) -> bool:
+def _is_complete(config: DictConfig, run: RunFolder, steps: int, say: Callable[[str], None]) -> bool:
     saved, finished = run.checkpoints.latest, run.read_manifest()["finished_step"] or 0
     if max(saved, finished) >= steps:
         say(f"This run has already reached step {max(saved, finished)}. Raise steps to continue it.")
         return True
     if finished > saved:
         raise MathforgeError(f"{run.path} ended at step {finished} with no checkpoint there. Choose another run_dir.")
+    if saved and not can_continue(config):
+        raise MathforgeError(
+            f"{run.path} cannot be continued: its checkpoint.save_contents or load_contents lacks one of model, "
+            "optimizer and extra. Export it, and train that model in another run_dir."
+        )
     say(f"Continuing from step {saved}." if saved else "Starting again: the last attempt reached no checkpoint.")
     return False

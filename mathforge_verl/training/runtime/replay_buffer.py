@@ -14,15 +14,17 @@ Take = Callable[[int], KVBatchMeta]  # waits for that many groups, and returns t
 
 class WaitingReplayBuffer(ReplayBuffer):
     def __init__(
-        self, wait_for_rollouts: Callable[[], None], take_training_batch: Callable[[Take], KVBatchMeta], **settings: Any
+        self,
+        wait_for_rollouts: Callable[[], None],
+        take_batch: Callable[[Take, str, int], KVBatchMeta],
+        **settings: Any,
     ) -> None:
         super().__init__(**settings)
         self._wait_for_rollouts = wait_for_rollouts
-        self._take_training_batch = take_training_batch
+        self._take_batch = take_batch
 
     def sample(self, global_steps: int, partition_id: str, batch_size: int) -> tuple[KVBatchMeta, dict]:
-        take = partial(self._take, global_steps, partition_id)
-        return self._take_training_batch(take) if partition_id == "train" else take(batch_size), {}
+        return self._take_batch(partial(self._take, global_steps, partition_id), partition_id, batch_size), {}
 
     def _take(self, global_steps: int, partition_id: str, groups: int) -> KVBatchMeta:
         self._wait_for_rollouts()

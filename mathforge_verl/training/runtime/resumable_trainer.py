@@ -12,6 +12,7 @@ from mathforge_verl.cluster.supervisor import Supervisor
 from mathforge_verl.runs import RunFolder
 from mathforge_verl.runs.checkpoints import ADAPTER_FILE, state_of
 from mathforge_verl.training.events import Logged, Note, Started
+from mathforge_verl.training.launch import without_secrets
 from mathforge_verl.training.plan import checkpoints_to_keep
 from mathforge_verl.training.runtime import loggers
 from mathforge_verl.training.runtime.fast_trainer import FastTrainer, Metrics
@@ -56,6 +57,13 @@ class ResumableTrainer(FastTrainer):
             super().run()
             only_validated = self.config.trainer.val_only
             self.run_folder.mark_finished(self.global_steps if only_validated else self.total_training_steps)
+
+    def fit(self, agent_loop_manager: Any) -> None:
+        # The workers have their settings by now, and veRL is about to hand these to every logger.
+        harmless = without_secrets(self.config)
+        for section in ("ray_kwargs", "reward", "data"):
+            self.config[section] = harmless[section]
+        super().fit(agent_loop_manager)
 
     def on_step_begin(self) -> None:
         if self._ending:

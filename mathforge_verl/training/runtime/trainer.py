@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from omegaconf import DictConfig
 from tensordict import TensorDict
 from transfer_queue import KVBatchMeta
+from transformers import set_seed
 from verl.trainer.ppo.v1 import trainer_base
 from verl.utils import tensordict_utils as tu
 from verl.utils.dataset.rl_dataset import collate_fn
@@ -22,12 +23,13 @@ from mathforge_verl.errors import MathforgeError
 from mathforge_verl.theory import step_metrics
 from mathforge_verl.training.curriculum_actor import RemoteCurriculum
 from mathforge_verl.training.events import Note
-from mathforge_verl.training.parts import mean_factors, question_weights
+from mathforge_verl.training.parts import mean_factors, question_weights, uses_our_grader
 from mathforge_verl.training.questions import fingerprint
 from mathforge_verl.training.resampling import more_questions
+from mathforge_verl.training.runtime.agent_loop import request_seed
 from mathforge_verl.training.runtime.estimators import ACCURACY
 from mathforge_verl.training.runtime.fast_trainer import Metrics
-from mathforge_verl.training.runtime.outcomes import Outcomes
+from mathforge_verl.training.runtime.outcomes import Outcomes, validation_metrics
 from mathforge_verl.training.runtime.preparation import Prepared
 from mathforge_verl.training.runtime.replay_buffer import Take
 from mathforge_verl.training.runtime.resumable_trainer import ResumableTrainer, State
@@ -70,13 +72,25 @@ class MathforgeTrainer(ResumableTrainer):
         # veRL's random group ids would reorder the rows from run to run.
         drawn = {f"{self.global_steps}-{draw:07}": question for draw, question in enumerate(questions, first)}
         self._question_of |= drawn
+        self._seed_dataset(first)
         rows = collate_fn([self.train_dataset[question] for question in questions])
         batch = tu.get_tensordict({**rows, "uid": np.array(list(drawn), dtype=object)})
         tu.assign_non_tensor_data(batch, "global_steps", self.global_steps)
         tu.assign_non_tensor_data(batch, "earlier_draws", first)
         return batch
 
-    def take_training_batch(self, take: Take) -> KVBatchMeta:
+    def _seed_dataset(self, draw: int | str) -> None:
+        """A user's dataset class may vary its rows by chance."""
+        set_seed(request_seed(self.config.data.seed, self.global_steps, draw) % 2**32)
+
+    def take_batch(self, take: Take, partition: str, groups: int) -> KVBatchMeta:
+        if partition == "train":
+            return self._take_training_batch(take)
+        batch = take(groups)
+        self._validated.append(Outcomes.read(batch))
+        return batch
+
+    def _take_training_batch(self, take: Take) -> KVBatchMeta:
         """The curriculum and the logs see every group, also those that resampling then discards."""
         batch = take(len(self._question_of))
         outcomes, kept = Outcomes.read(batch), None
@@ -136,11 +150,11 @@ class MathforgeTrainer(ResumableTrainer):
             for question, row in zip(questions, drawn.question_rows(weight_of), strict=True)
         )
 
-    def _val_metrics_update(
-        self, data_sources: Any, sample_uids: Any, extra: Any, *args: Any, **kwargs: Any
-    ) -> Metrics:
-        metrics = super()._val_metrics_update(data_sources, sample_uids, extra, *args, **kwargs)
-        return {**metrics, "val/accuracy": np.mean(extra["acc"])}
+    def _validate(self) -> Metrics:
+        self._validated: list[Outcomes] = []
+        self._seed_dataset("validation")
+        metrics = super()._validate()
+        return metrics | validation_metrics(self._validated, has_answers=uses_our_grader(self.config))
 
     # A run that has nothing to learn from stops, but keeps what it learned before.
 
