@@ -6,8 +6,10 @@ import stat
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import chain, repeat
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from ray.job_submission import JobStatus
@@ -150,3 +152,18 @@ def test_train_names_an_address_that_it_cannot_join(closed_port):
 @pytest.mark.parametrize(("drivers", "ours"), [(3, 3), (-9, 137), (None, 1), (0, 1)])
 def test_a_failed_job_never_gives_zero(drivers, ours):
     assert jobs.exit_code(SimpleNamespace(status=JobStatus.FAILED, driver_exit_code=drivers)) == ours
+
+
+def test_following_outlasts_a_short_outage_but_not_a_long_one(monkeypatch):
+    running, done = (SimpleNamespace(status=status) for status in (JobStatus.RUNNING, JobStatus.SUCCEEDED))
+    client = mock.Mock()
+    client.get_job_info.side_effect = chain([running, ConnectionError(), done], repeat(ConnectionError()))
+    client.get_job_logs.side_effect = ["one\ntw", "one\ntwo\nend"]
+    monkeypatch.setattr(jobs, "_Client", lambda address: client)
+    monkeypatch.setattr(jobs, "_SECONDS_BETWEEN_LOOKS", 0.01)
+    cluster, shown = jobs.Jobs("127.0.0.1:1"), []
+    assert cluster.follow("job", shown.append) is done
+    assert shown == ["one\n", "two\nend"]
+    monkeypatch.setattr(jobs, "_SECONDS_OF_OUTAGE", 0.1)
+    with pytest.raises(MathforgeError, match="may still be running"):
+        cluster.follow("job", shown.append)

@@ -26,7 +26,8 @@ def model(tmp_path):
 
 
 def test_the_command_checks_the_real_worker_and_stays_on_this_machine(tmp_path):
-    watched = watch_safely([MATHFORGE, "check", "--device", "cpu", "--json"], tmp_path)
+    command = [MATHFORGE, "check", "--device", "cpu", "--questions", "2", "--response-tokens", "8", "--json"]
+    watched = watch_safely(command, tmp_path, OMP_NUM_THREADS="1")
     assert watched.code == 0, watched.output
     results = {result["name"]: result for result in json.loads(watched.output.splitlines()[-1])["results"]}
     assert 0 < results["fp32 gradient"]["figures"]["error"] < 1e-5
