@@ -1,0 +1,130 @@
+"""Gets each reply once: from the journal if it is there, and otherwise from the model."""
+
+import hashlib
+import json
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mathforge_verl.data.findings import printable
+from mathforge_verl.data.prompt_format import Messages
+from mathforge_verl.errors import MathforgeError
+from mathforge_verl.generation.interface import Failure, Generator, Query, Reply
+from mathforge_verl.pipelines.journal import Journal
+from mathforge_verl.pipelines.models import ModelChoice, open_model
+
+# Each has had the client's retries, so this many in a row mean that the server is down.
+_FAILURES_IN_A_ROW = 8
+
+
+@dataclass(frozen=True)
+class Asking:
+    """What the commands share, whatever they ask."""
+
+    seed: int = 0
+    skip_failed: bool = False
+    progress: Callable[[str, int, int], None] = lambda stage, done, total: None
+
+
+def digest(*values: Any) -> str:
+    return hashlib.blake2b(json.dumps(values, sort_keys=True).encode(), digest_size=16).hexdigest()
+
+
+class Asker:
+    def __init__(self, choice: ModelChoice, generator: Generator, journal: Journal, asking: Asking) -> None:
+        self.generator = generator
+        self._choice, self._journal, self._asking = choice, journal, asking
+        self._used: Counter[str] = Counter()
+        self._seconds = 0.0
+        self._ignored: set[str] = set()
+        self._first_failure: str | None = None
+
+    def ask(self, stage: str, prompts: Sequence[tuple[str, Messages]]) -> Iterator[Reply | None]:
+        """A reply for each named prompt, in order. The name sets the seed. None is a failure under `skip_failed`."""
+        keys = [digest(name, messages) for name, messages in prompts]
+        wanted = {
+            key: Query(name, messages, int(digest(self._asking.seed, name), 16) % 2**63)
+            for key, (name, messages) in zip(keys, prompts, strict=True)
+            if key not in self._journal
+        }
+        if wanted:
+            self._generate(stage, list(wanted.values()), len(keys))
+        return map(self._read, keys)
+
+    def _generate(self, stage: str, queries: list[Query], total: int) -> None:
+        stop, failures, in_a_row = threading.Event(), [], 0
+        done, since = total - len(queries), time.monotonic()
+        self._asking.progress(stage, done, total)
+        for outcomes in self.generator.generate(queries, stop):
+            if replies := {digest(q.name, q.messages): reply for q, reply in outcomes if isinstance(reply, Reply)}:
+                self._journal.add(replies, time.monotonic() - since)
+                self._used["new_replies"] += len(replies)
+                since, in_a_row = time.monotonic(), 0
+            for query, outcome in outcomes:
+                if isinstance(outcome, Failure):
+                    failures.append(f"{printable(query.name)}: {outcome.cause}")
+                    in_a_row += not outcome.lasting
+                    if in_a_row >= _FAILURES_IN_A_ROW or (outcome.lasting and not self._asking.skip_failed):
+                        stop.set()
+            done += len(outcomes)
+            self._asking.progress(stage, done, total)
+        if not failures:
+            return
+        self._first_failure = self._first_failure or failures[0]
+        if stop.is_set() or not self._asking.skip_failed or not len(self._journal):
+            option = "" if self._asking.skip_failed else " To go on without those that fail, add --skip-failed."
+            raise MathforgeError(
+                f"{len(failures):,} request(s) failed, the first being {failures[0].rstrip('.')}. "
+                f"{len(self._journal):,} replies are saved, and the same command asks only for the rest.{option}"
+            )
+
+    def _read(self, key: str) -> Reply | None:
+        if key not in self._journal:
+            self._used["failed"] += 1
+            return None
+        reply, seconds = self._journal.read(key)
+        self._used.update(replies=1, prompt_tokens=reply.prompt_tokens or 0, reply_tokens=reply.tokens or 0)
+        self._used["uncounted"] += reply.tokens is None or reply.prompt_tokens is None
+        self._seconds += seconds
+        self._ignored.update(reply.ignored)
+        return reply
+
+    def record(self) -> dict[str, Any]:
+        """The model, its settings, and the cost of the replies that were read, whenever they were generated."""
+        used, prices = self._used, self._choice.prices
+        tokens = {name: None if used["uncounted"] else used[name] for name in ("prompt_tokens", "reply_tokens")}
+        price = price_of(used["prompt_tokens"], used["reply_tokens"], None if used["uncounted"] else prices)
+        settings = self.generator.settings | {"seed": self._asking.seed} | dict.fromkeys(sorted(self._ignored))
+        counts = {name: used[name] for name in ("replies", "new_replies", "failed")}
+        cost = counts | tokens | {"seconds": round(self._seconds, 1), "price": price}
+        return {"model": self._choice.record(), "settings": settings, "cost": cost}
+
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if self._ignored:
+            notes.append(f"{self._choice.model} does not take {', '.join(sorted(self._ignored))}, and used its own.")
+        if failed := self._used["failed"]:
+            notes.append(f"{failed:,} request(s) failed and are left out. The first was {self._first_failure}")
+        return notes
+
+
+def price_of(prompt_tokens: int, reply_tokens: int, prices: tuple[float, float] | None) -> float | None:
+    return (prompt_tokens * prices[0] + reply_tokens * prices[1]) / 1e6 if prices else None
+
+
+@contextmanager
+def open_asker(
+    choice: ModelChoice, file: Path, asking: Asking, settings: Mapping[str, Any] | None = None
+) -> Iterator[Asker]:
+    """`file` is the journal, in a folder whose lock the caller holds. `settings` must stay as they are to resume."""
+    choice = choice.pinned()
+    with open_model(choice, file.with_name(f".{file.stem}.export")) as generator:
+        fixed = generator.settings | {"seed": asking.seed} | dict(settings or {})
+        with closing(Journal(file, fixed)) as journal:
+            yield Asker(choice, generator, journal, asking)
