@@ -16,7 +16,7 @@ out=${1:-runs/data_loop}
 # The policy almost never writes \boxed{}, so it gets no instruction and is graded on its last number.
 solving=(--hardware cpu --max-tokens 24 --last-number)
 rewriting=(--model "$REWRITER" --hardware cpu --max-tokens 128 --limit 6 --keep-difficulty --overwrite)
-training=(recipe=demo steps=4 data.max_prompt_length=256 "data.val_files=$out/problems.val.parquet")
+training=(recipe=demo steps=5 data.max_prompt_length=256 "data.val_files=$out/problems.val.parquet")
 
 mathforge prepare "$PROBLEMS" "$out/problems.parquet" --size 48 --val-size 16 --instruction '' --overwrite
 
@@ -27,7 +27,7 @@ mathforge score "$out/problems.parquet" "$out/scored.parquet" --model "$POLICY" 
 mathforge reformulate "$out/scored.parquet" "$out/round1.parquet" "${rewriting[@]}"
 mathforge train "${training[@]}" "model_path=$POLICY" "data.train_files=$out/round1.parquet" "run_dir=$out/run1"
 
-mathforge reformulate "$out/round1.parquet" "$out/round2.parquet" "${rewriting[@]}" --from-run "$out/run1" --mastered 0.75
+mathforge reformulate "$out/round1.parquet" "$out/round2.parquet" "${rewriting[@]}" --from-run "$out/run1" --mastered 0.6
 [ -d "$out/model1" ] || mathforge export "$out/run1" "$out/model1"
 mathforge train "${training[@]}" "model_path=$out/model1" "data.train_files=$out/round2.parquet" "run_dir=$out/run2"
 

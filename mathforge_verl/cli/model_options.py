@@ -14,7 +14,7 @@ from mathforge_verl.generation.interface import Decoding
 if TYPE_CHECKING:
     from mathforge_verl.pipelines.models import ModelChoice
 
-_FOR_ENDPOINTS = ("api_key_env", "request_options", "thinking_open")
+FOR_ENDPOINTS = ("api_key_env", "request_options", "thinking_open", "allow_repeats")
 FOR_LOCAL_MODELS = ("engine", "dtype", "replicas", "batch_size", "ray_address")
 
 
@@ -75,6 +75,7 @@ def add_model_options(parser: argparse.ArgumentParser, temperature: str, top_p: 
     add("--timeout", type=at_least(0.01, float), default=600, metavar="S", help="seconds a try (%(default)s)")
     add("--request-options", type=json_object, metavar="JSON", help='such as {"reasoning_effort": "low"}')
     add("--thinking-open", action=argparse.BooleanOptionalAction, help="the server's template ends in <think>")
+    add("--allow-repeats", action="store_true", help="accept long samples that are all the same")
 
 
 def add_solving_options(parser: argparse.ArgumentParser) -> None:
@@ -114,7 +115,7 @@ def model_choice(arguments: argparse.Namespace, temperature: float, solves: bool
         prices=tuple(arguments.price) if arguments.price else None,
     )
     if not arguments.endpoint:
-        refuse_unused(arguments, _FOR_ENDPOINTS, "needs --endpoint")
+        refuse_unused(arguments, FOR_ENDPOINTS, "needs --endpoint")
         return choice
     from mathforge_verl.generation.endpoint import Endpoint
 
@@ -128,6 +129,7 @@ def model_choice(arguments: argparse.Namespace, temperature: float, solves: bool
         arguments.timeout,
         arguments.request_options or {},
         arguments.thinking_open,
+        arguments.allow_repeats,
     )
     return replace(choice, endpoint=endpoint)
 
@@ -135,5 +137,5 @@ def model_choice(arguments: argparse.Namespace, temperature: float, solves: bool
 def refuse_unused(arguments: argparse.Namespace, names: tuple[str, ...], why: str) -> None:
     """An option that did nothing would let the user believe that it had."""
     for name in names:
-        if getattr(arguments, name) is not None and getattr(arguments, name) is not False:
+        if (value := getattr(arguments, name)) is not None and value is not False:
             raise MathforgeError(f"--{name.replace('_', '-')} {why}.")

@@ -92,7 +92,7 @@ def _judge(arguments: argparse.Namespace) -> "ModelChoice":
         flags |= {"model": arguments.judge_model, "step": None, "price": None, "stop": []}
         flags |= dict.fromkeys(("thinking", "request_options"))
     if arguments.judge_endpoint:
-        flags |= dict.fromkeys(("endpoint", "api_key_env", "request_options", "thinking_open", "step", "price"))
+        flags |= dict.fromkeys(("endpoint", "step", "price", *options.FOR_ENDPOINTS))
         if arguments.judge_endpoint != "local":
             flags |= dict.fromkeys(options.FOR_LOCAL_MODELS) | {"endpoint": arguments.judge_endpoint, "stop": []}
     for name in ("api_key_env", "request_options", "price"):

@@ -38,6 +38,7 @@ class Endpoint:
     timeout_seconds: float = 600
     options: dict[str, Any] = field(default_factory=dict)  # further fields of each request
     thinking_open: bool | None = None  # whether the server's template ends the prompt in <think>
+    repeats_allowed: bool = False  # samples that are all the same are the model's doing, not the server's
 
 
 class EndpointGenerator:

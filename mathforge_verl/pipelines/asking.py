@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from mathforge_verl.pipelines.models import ModelChoice, open_model
 
 # Each has had the client's retries, so this many in a row mean that the server is down.
 _FAILURES_IN_A_ROW = 8
+# For telling a server that does not sample from a model that is sure of itself.
+_CHARACTERS_THAT_WOULD_VARY, _FEWEST_PAIRS, _MOST_PAIRS, _MOST_REPEATED_SHARE = 60, 6, 500, 0.9
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,27 @@ class Asker:
         }
         if wanted:
             self._generate(stage, list(wanted.values()), len(keys))
+        self._check_sampled(keys, prompts)
         return map(self._read, keys)
+
+    def _check_sampled(self, keys: Sequence[str], prompts: Sequence[tuple[str, Messages]]) -> None:
+        """Some servers accept a temperature and decode greedily, which would make every solve rate 0 or 1."""
+        endpoint = self._choice.endpoint
+        if not endpoint or endpoint.repeats_allowed or not self._choice.decoding.temperature:
+            return
+        pairs = (
+            [self._journal.read(key)[0].text for key in keys[place - 1 : place + 1]]
+            for place in range(1, len(keys))
+            if prompts[place][1] == prompts[place - 1][1] and keys[place] != keys[place - 1]
+            if keys[place] in self._journal and keys[place - 1] in self._journal
+        )
+        long_pairs = (pair for pair in pairs if len(pair[0]) >= _CHARACTERS_THAT_WOULD_VARY)
+        same = [first == second for first, second in islice(long_pairs, _MOST_PAIRS)]
+        if len(same) >= _FEWEST_PAIRS and sum(same) > _MOST_REPEATED_SHARE * len(same):
+            raise MathforgeError(
+                f"{sum(same)} of {len(same)} samples repeat the last word for word, so the server seems to ignore "
+                f"the temperature. Make it sample and delete {self._journal.file}, or give --allow-repeats."
+            )
 
     def _generate(self, stage: str, queries: list[Query], total: int) -> None:
         stop, failures, in_a_row = threading.Event(), [], 0

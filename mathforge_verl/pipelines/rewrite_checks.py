@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from mathforge_verl.generation.interface import Reply
 from mathforge_verl.grading import grade
+from mathforge_verl.grading.vocabulary import NUMBER_WORDS
 from mathforge_verl.pipelines.solving import same_answer
 from mathforge_verl.pipelines.templates import labelled_line, spoken
 
@@ -78,7 +79,7 @@ def _adds(rewrite: str, question: str, gold: str) -> bool:
     return bool(is_new) and not _COMMON.fullmatch(re.sub(r"^0+(?=\d)", "", _plain(gold).strip()))
 
 
-def judged(reply: Reply, is_subproblem: bool) -> Rejection | None:
+def judged(reply: Reply, question: str, is_subproblem: bool) -> Rejection | None:
     """A judge that says neither yes nor no has not found the answers the same."""
     verdict = (labelled_line(reply, "Verdict") or "").strip("\"'").casefold()
     if verdict == "different":
@@ -90,6 +91,14 @@ def judged(reply: Reply, is_subproblem: bool) -> Rejection | None:
     replaced, answer = (labelled_line(reply, label) for label in ("Replaced number", "Sub-problem answer"))
     if not replaced or not answer or not re.search(r"\d|\\pi|π", replaced):
         return Rejection("no-verdict", "the judge does not give both numbers")
+    if not _numbers_in(replaced) <= _numbers_in(question):  # A weak judge makes up two numbers that agree.
+        return Rejection("wrong-subproblem", f"the original has no {replaced} to replace")
     if not same_answer(answer, replaced):
         return Rejection("wrong-subproblem", f"its answer is {answer}, and it replaced {replaced}")
     return None
+
+
+def _numbers_in(text: str) -> set[float]:
+    text = re.sub(r"frac\s*(\d)(\d)", r"\1/\2", _plain(text))
+    words = {NUMBER_WORDS[word] for word in re.findall(r"[a-z]+", text) if word in NUMBER_WORDS}
+    return {*words, *map(float, re.findall(r"\d*\.?\d+", text))}

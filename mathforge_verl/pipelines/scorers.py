@@ -75,6 +75,8 @@ def by_rollouts(
         draw(f"Round {number}, {np.count_nonzero(counts):,} questions", counts)
         is_open &= rollouts > before  # A question whose requests all fail would be asked for ever.
     is_scored = rule.further(right, rollouts) == 0
+    if not is_scored.any():
+        raise MathforgeError(f"No question has enough rollouts. {' '.join(asker.notes)}")
 
     notes = []
     if not cut_off_is_wrong:
@@ -122,7 +124,7 @@ def by_judge(problems: Problems, asker: Asker, template: str) -> Scores:
         truncated += bool(reply and reply.truncated)
     unread = replied - int(np.isfinite(ratings).sum())
     notes = [f"{unread:,} replies end in no `Rating:` from 1 to 10; {truncated:,} were cut off."] if unread else []
-    return Scores(np.array(ratings), "judge", facts={"cut_off_share": truncated / replied}, notes=notes)
+    return Scores(np.array(ratings), "judge", facts={"cut_off_share": truncated / max(replied, 1)}, notes=notes)
 
 
 def read_rating(reply: Reply) -> float:

@@ -1,10 +1,11 @@
-"""The commands on tiny models: in this process, from a run's checkpoint, and behind a real server."""
+"""The commands on tiny models: in this process, from a run's checkpoint, on Ray, and behind a real server."""
 
 import os
 import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,8 +14,10 @@ from transformers import GenerationConfig
 from mathforge_verl.data.prompt_format import PromptFormat
 from mathforge_verl.generation.pytorch import PlainGenerator
 from mathforge_verl.generation.requests import Sample
+from mathforge_verl.runs import RunFolder
 from tests.data.test_prompt_format import CHAT, QUESTION, REASONING, tokenizer_with
-from tests.pipelines.files import info, read_rows, write_rows
+from tests.end_to_end.harness import MATHFORGE, watch_safely
+from tests.pipelines.files import info, read_rows, run_with, write_rows
 from tests.tiny import graded_problems, problem, save_tiny_model, tiny_model
 
 CPU = ("--hardware", "cpu")
@@ -110,11 +113,65 @@ def test_an_interrupted_pass_ends_as_a_whole_one_does(mathforge, monkeypatch):
     mathforge(*command, "--overwrite", fails="model was 'files ")
 
 
+def test_a_run_is_evaluated_at_its_checkpoint_with_its_format_and_keeps_the_results(mathforge):
+    run = RunFolder(run_with(write_rows("in.jsonl", graded_problems(4)), [(0, 1, 1)]))
+    mathforge("eval", "in.jsonl", "--model", "run", *CPU, fails="no such checkpoint")
+    run.write_config("actor_rollout_ref: {model: {trust_remote_code: false}}")
+    for step in (1, 2):
+        run.checkpoints.begin(step)
+        weights = save_tiny_model(run.checkpoints.path(step) / "actor/huggingface", initializer_range=0.2 * step)
+        run.checkpoints.commit(step, {}, keep=None)
+    replace(PromptFormat.of_model(str(weights))[0], system="ccc").save(run.path)
+
+    def evaluate(*flags):
+        results = mathforge("eval", "in.jsonl", *CPU, "--max-tokens", "8", "--model", *flags)
+        return results, read_rows(Path(results["folder"], "responses.jsonl"))
+
+    results, responses = evaluate("run")
+    assert results["model"] == {"name": "run", "run_id": run.checkpoints.run_id, "step": 2}
+    assert evaluate(weights, "--system", "ccc")[1] == responses != evaluate(weights)[1]
+    assert evaluate("run", "--step", "1")[1] != responses
+    assert sorted(folder.name[:6] for folder in (run.path / "evals").iterdir()) == ["step_1", "step_2"]
+    assert not list(run.path.glob("evals/**/*.safetensors"))
+
+
+ON_RAY = """
+import os, subprocess, sys, tempfile
+from pathlib import Path
+from mathforge_verl.cluster.environment import loopback_environment
+
+with tempfile.TemporaryDirectory(prefix="mf") as scratch:
+    os.environ.update(loopback_environment(Path(scratch)), RAY_enable_worker_prestart="0")
+    import psutil, ray
+    from mathforge_verl.cluster.connect import Needs, start_embedded
+
+    start_embedded(Needs(1, 1, 2, 0), Path(scratch), {"object_store_memory": 100_000_000})
+    address = ray.get_runtime_context().gcs_address
+    status = subprocess.call([*sys.argv[1:], "--ray-address", address])
+    print("replicas:", sum(a["ActorClassName"] == "_RemoteEngine" for a in ray._private.state.actors().values()))
+    processes = psutil.Process().children(recursive=True)
+    ray.shutdown()
+    for process in psutil.wait_procs(processes, timeout=3)[1]:
+        process.kill()
+sys.exit(status)
+"""
+
+
+@pytest.mark.ray
+def test_replicas_on_ray_give_the_responses_that_one_process_does(mathforge, tmp_path):
+    save_tiny_model(Path("model"))
+    command = ["eval", write_rows("in.jsonl", graded_problems(6)), "--model", "model", *CPU, "--max-tokens", "8"]
+    mathforge(*command, "--out", "here")
+    watched = watch_safely([sys.executable, "-c", ON_RAY, MATHFORGE, *command, "--replicas=2", "--out=ray"], tmp_path)
+    assert watched.code == 0 and "replicas: 2" in watched.output, watched.output
+    assert read_rows("ray/responses.jsonl") == read_rows("here/responses.jsonl")
+
+
 def test_a_real_server_gives_the_greedy_responses_that_we_do(mathforge):
     model = str(save_tiny_model(Path("model").absolute()))
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    serve = [Path(sys.executable).with_name("transformers"), "serve", model, "--host", "127.0.0.1", "--port", str(port)]
+    serve = [MATHFORGE.with_name("transformers"), "serve", model, "--host", "127.0.0.1", "--port", str(port)]
     quiet = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
     server = subprocess.Popen([*serve, "--device", "cpu"], env=os.environ | quiet)
     try:

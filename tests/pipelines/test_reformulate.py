@@ -51,6 +51,9 @@ def test_the_rules_that_need_no_model(rewrite, gold, reason):
     [
         (Reply(AGREES, 1, 1), True, None),
         (Reply(AGREES.replace("12", "14"), 1, 1), True, "wrong-subproblem"),
+        (Reply("Replaced number: 9\nSub-problem answer: 9\nVerdict: same", 1, 1), True, "wrong-subproblem"),
+        (Reply("Replaced number: 1500\nSub-problem answer: 1,500\nVerdict: same", 1, 1), True, None),
+        (Reply("Replaced number: 3/4\nSub-problem answer: 0.75\nVerdict: same", 1, 1), True, None),
         (Reply("Verdict: same", 1, 1), False, None),
         (Reply("Verdict: same", 1, 1), True, "no-verdict"),
         (Reply("Replaced number: none\nSub-problem answer: none\nVerdict: same", 1, 1), True, "no-verdict"),
@@ -62,7 +65,7 @@ def test_the_rules_that_need_no_model(rewrite, gold, reason):
     ],
 )
 def test_only_a_clear_yes_from_the_judge_passes(reply, is_subproblem, reason):
-    rejection = judged(reply, is_subproblem)
+    rejection = judged(reply, "Six of 1,500 is $\\frac34$?", is_subproblem)
     assert (rejection and rejection.reason) == reason
 
 
@@ -95,7 +98,7 @@ def test_the_instruction_is_kept_out_of_the_rewriting(before, after, named):
 
 def test_originals_and_rewrites_go_out_with_their_lineage_and_stay_together(mathforge):
     system = {"role": "system", "content": "Be exact."}
-    prompts = [[system, *as_prompt(f"Is {{rewrite}} {letter}?{INSTRUCTION}")] for letter in "abcd"]
+    prompts = [[system, *as_prompt(f"Is {{rewrite}} 6{letter}?{INSTRUCTION}")] for letter in "abcd"]
     extras = [{"index": number, "difficulty": 30.0, "solution": "Long."} for number in range(4)]
     rows = [{"prompt": p, "answer": "073", "level": 2, "extra_info": e} for p, e in zip(prompts, extras, strict=True)]
     originals = read_problems([write_rows("in.jsonl", rows)])

@@ -3,13 +3,13 @@
 import os
 import signal
 import subprocess
-import sys
 import threading
 from pathlib import Path
 
 import pytest
 
 from mathforge_verl.runs.files import locked
+from tests.end_to_end.harness import MATHFORGE
 from tests.generation.mock_server import asked, error, serving
 from tests.pipelines.files import info, numbered_problems
 
@@ -33,7 +33,7 @@ def test_a_killed_command_pays_only_for_what_was_under_way_and_ends_the_same(mat
         return by_seed(request)
 
     with serving(stall) as server:
-        command = [Path(sys.executable).with_name("mathforge"), *SCORE, *server.flags, "--concurrency", "1"]
+        command = [MATHFORGE, *SCORE, *server.flags, "--concurrency", "1"]
         # A shell starts background jobs with SIGINT ignored.
         process = subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
         assert stuck.wait(60)
@@ -118,3 +118,12 @@ def test_a_key_reaches_no_file(mathforge, monkeypatch):
         output = mathforge(*SCORE, *server.flags, "--api-key-env", "MINE", "--skip-failed", as_json=False)
     assert server.keys == {f"Bearer {key}"} and "(hidden)" in output
     assert not [file for file in Path().rglob("*") if file.is_file() and key in file.read_text()]
+
+
+def test_a_server_that_ignores_the_temperature_is_noticed(mathforge):
+    numbered_problems(3)
+    with serving(lambda request: f"{asked(request)} is plain. " * 9) as server:
+        mathforge(*SCORE, *server.flags, fails="seems to ignore the temperature")
+        mathforge(*SCORE, *server.flags, "--allow-repeats")
+        server.answer = lambda request: f"{request['seed']} is plain. " * 9
+        mathforge(*SCORE[:2], "sampled.jsonl", *SCORE[3:], *server.flags)
