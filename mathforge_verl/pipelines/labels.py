@@ -11,12 +11,13 @@ from mathforge_verl.curricula.scale import HIGHEST_LABEL, is_failure_percentage
 from mathforge_verl.data.columns import named, plain
 from mathforge_verl.data.findings import quoted
 from mathforge_verl.data.gold import is_scalar
-from mathforge_verl.data.tables import as_text, fields_of
+from mathforge_verl.data.tables import MISSING_VALUE, as_text, fields_of
 from mathforge_verl.errors import MathforgeError
 
 Floats = NDArray[np.float64]
 
-_ONE_NUMBER = re.compile(r"[^\d-]*?(-?(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE][-+]?\d+)?)\D*")
+_ONE_NUMBER = re.compile(r"[A-Za-z :_]*(-?(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE][-+]?\d+)?)[A-Za-z ]*")
+_MAY_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _KIND_BY_ENDING = {
     "solve-rate": ("solverate", "passrate"),
     "solve-percent": ("solvepercent", "solvedpercentage"),
@@ -38,13 +39,15 @@ def read_labels(table: pa.Table, name: str, kind: str | None, order: Sequence[st
         raise MathforgeError(f"Cannot score from a column: {error}") from None
     if not is_scalar(column.type):
         raise MathforgeError(f"{quoted(name)} must be text or numbers, but is {quoted(str(column.type))}.")
-    texts = as_text(column).to_pylist()
+    texts = [re.sub(MISSING_VALUE, "", text) for text in as_text(column).to_pylist()]
+    if (kind or kind_of(name)) in ("solve-percent", "difficulty"):
+        texts = [text.removesuffix("%") for text in texts]
     values = _ranks(texts, order) if order else _numbers(texts)
     unreadable = [text for text, value in zip(texts, values, strict=True) if text and np.isnan(value)]
     if np.isnan(values).all() or len(unreadable) > _MOST_UNREADABLE_SHARE * len(texts):
         raise MathforgeError(
-            f"{quoted(name)} has labels such as {quoted((unreadable or [''])[0])}, which hold no single number. "
-            "List all of them, from easy to hard, after --order."
+            f"{quoted(name)} has labels such as {quoted((unreadable or [''])[0])}, which hold no single plain number. "
+            "If they are words, list all of them from easy to hard after --order."
         )
     low, high = np.nanmin(values), np.nanmax(values)
     if kind is None and plain(name).endswith("difficulty") and is_failure_percentage(low, high) and not order:
@@ -66,7 +69,11 @@ def read_labels(table: pa.Table, name: str, kind: str | None, order: Sequence[st
 def _numbers(texts: list[str]) -> Floats:
     """From `3`, `2,5` or `Level 3`."""
     found = {text: _ONE_NUMBER.fullmatch(text) for text in set(texts)}
-    numbers = {text: float(match[1].replace(",", ".")) for text, match in found.items() if match}
+    numbers = {
+        text: float(match[1].replace(",", "."))
+        for text, match in found.items()
+        if match and not _MAY_BE_THOUSANDS.fullmatch(match[1])
+    }
     return np.array([numbers.get(text, np.nan) for text in texts])
 
 
