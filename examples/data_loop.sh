@@ -4,7 +4,8 @@
 #
 #   examples/data_loop.sh [FOLDER]
 #
-# It shows how the commands fit. These models write few acceptable rewrites, and 16 questions measure nothing.
+# It shows how the commands fit. Expect every rewrite by a model this small to be rejected, and accuracy on the 16
+# held-out questions to rise as the policy learns to answer within the token limit.
 # Run it again after an interruption: every step continues, and asks for no reply twice.
 set -euo pipefail
 

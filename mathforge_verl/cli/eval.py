@@ -66,7 +66,7 @@ def _lines(results: dict[str, Any]) -> Iterator[str]:
     verdicts: Counter[str] = Counter()
     for each in benchmarks.values():
         verdicts.update(each["verdicts"])
-    yield from verdict_lines(verdicts, results["last_number"])
+    yield from verdict_lines(verdicts, results["last_number"], results["average"]["cut_off_share"])
     if "regraded_from" not in results:
         yield cost_line(results)
     yield f"Results and responses are in {results['folder']}."

@@ -62,7 +62,7 @@ def run(arguments: argparse.Namespace) -> None:
     plan = Plan(
         arguments.inputs,
         arguments.out,
-        rewriter=options.model_choice(arguments, temperature=0.7, solves=False),
+        rewriter=_rewriter(arguments),
         judge=judge if is_judged else None,
         solver=replace(judge, decoding=replace(judge.decoding, temperature=0.6)) if arguments.solve else None,
         solve_attempts=arguments.solve or 0,
@@ -83,6 +83,13 @@ def run(arguments: argparse.Namespace) -> None:
     with asking_with_progress(arguments) as asking:
         summary = reformulate(replace(plan, asking=asking))
     present(arguments, summary, _lines)
+
+
+def _rewriter(arguments: argparse.Namespace) -> "ModelChoice":
+    flags = vars(arguments)
+    if arguments.endpoint and arguments.judge_endpoint == "local":
+        flags = flags | dict.fromkeys(options.FOR_LOCAL_MODELS)  # They are the judge's.
+    return options.model_choice(argparse.Namespace(**flags), temperature=0.7, solves=False)
 
 
 def _judge(arguments: argparse.Namespace) -> "ModelChoice":

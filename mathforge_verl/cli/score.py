@@ -76,7 +76,7 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
     if "rollouts" in summary:
         share = summary["rollouts"] / summary["rollouts_if_fixed"]
         yield f"That is {summary['rollouts'] / summary['questions']:.1f} rollouts a question, {share:.0%} of --fixed."
-        yield from verdict_lines(summary["verdicts"], summary["last_number"])
+        yield from verdict_lines(summary["verdicts"], summary["last_number"], summary["cut_off_share"])
     if summary.get("cut_off_share") is not None:
         yield f"{summary['cut_off_share']:.1%} of the responses were cut off."
     yield "Difficulty: {min:.3g} to {max:.3g}, median {median:.3g}, mean {mean:.3g}.".format(**summary["difficulty"])

@@ -17,7 +17,7 @@ from mathforge_verl.errors import MathforgeError
 from mathforge_verl.generation.interface import Decoding, Failure, Outcomes, Query, Reply
 from mathforge_verl.generation.spreading import spread
 
-_OPENAI_HOST, _OPENAI_KEY = "api.openai.com", "OPENAI_API_KEY"
+_OPENAI_URL, _OPENAI_KEY = "https://api.openai.com/", "OPENAI_API_KEY"
 _SECONDS_TO_CONNECT = 10
 _SEEDS = 2**31  # Some servers keep a seed in 32 bits.
 _LONGEST_MESSAGE = 400
@@ -153,7 +153,7 @@ def _check(endpoint: Endpoint) -> None:
 
 
 def _key(endpoint: Endpoint) -> str | None:
-    variable = endpoint.key_variable or (_OPENAI_KEY if urlsplit(endpoint.url).hostname == _OPENAI_HOST else None)
+    variable = endpoint.key_variable or (_OPENAI_KEY if endpoint.url.startswith(_OPENAI_URL) else None)
     if variable is None:
         return None
     key = os.environ.get(variable, "").strip()

@@ -211,8 +211,8 @@ def _judge(rewrites: list[Rewrite], asker: Asker, templates: dict[str, str]) -> 
     replies = asker.ask("Judgements", [(each.id, _judging_prompt(each, templates)) for each in rewrites])
     for rewrite, reply in zip(rewrites, replies, strict=True):
         rewrite.judgement = reply.text if reply else None
-        question, is_subproblem = rewrite.question.text, rewrite.aspect == "subproblem"
-        rewrite.rejection = checks.judged(reply, question, is_subproblem) if reply else Rejection(FAILED)
+        texts, is_subproblem = (rewrite.text, rewrite.question.text), rewrite.aspect == "subproblem"
+        rewrite.rejection = checks.judged(reply, *texts, is_subproblem) if reply else Rejection(FAILED)
 
 
 def _solve(rewrites: list[Rewrite], asker: Asker, most: int) -> None:

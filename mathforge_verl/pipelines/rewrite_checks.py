@@ -13,7 +13,7 @@ _TAGGED = re.compile(r"(?s).*<rewrite>(.*?)(?:</rewrite>|$)")
 _STRAY_TAG = re.compile(r"</?(?:rewrite|problem)>")
 _SOLVED = re.compile(
     r"(?im)\\boxed\s*\{\s*[^\s}]|^[#*\s]*(?:final )?(?:answer|solution)[*\s]*:|^####"
-    r"|(?:^|[.?!] )(?:\w+,? )?the (?:final )?answer is\b"
+    r"|(?:^|[.?!] )(?:\w+,? )?the (?:final )?answer (?:is\b|to [^.\n]{1,40} is[:\s$]*-?\d)"
 )
 _DECORATION = re.compile(r"\\(?:left|right|[,!;()\[\]])|\$|(?<=\\)[dt](?=frac)|(?<=\d),(?=\d{3}\b)")
 # Any story or sub-problem is likely to have such a number or letter by chance.
@@ -79,7 +79,7 @@ def _adds(rewrite: str, question: str, gold: str) -> bool:
     return bool(is_new) and not _COMMON.fullmatch(re.sub(r"^0+(?=\d)", "", _plain(gold).strip()))
 
 
-def judged(reply: Reply, question: str, is_subproblem: bool) -> Rejection | None:
+def judged(reply: Reply, rewrite: str, question: str, is_subproblem: bool) -> Rejection | None:
     """A judge that says neither yes nor no has not found the answers the same."""
     verdict = (labelled_line(reply, "Verdict") or "").strip("\"'").casefold()
     if verdict == "different":
@@ -93,6 +93,8 @@ def judged(reply: Reply, question: str, is_subproblem: bool) -> Rejection | None
         return Rejection("no-verdict", "the judge does not give both numbers")
     if not _numbers_in(replaced) <= _numbers_in(question):  # A weak judge makes up two numbers that agree.
         return Rejection("wrong-subproblem", f"the original has no {replaced} to replace")
+    if lost := _numbers_in(question) - _numbers_in(replaced) - _numbers_in(rewrite):
+        return Rejection("wrong-subproblem", f"it replaced {replaced}, but {min(lost):g} is gone too")
     if not same_answer(answer, replaced):
         return Rejection("wrong-subproblem", f"its answer is {answer}, and it replaced {replaced}")
     return None

@@ -17,6 +17,7 @@ from mathforge_verl.generation.requests import Sample
 from mathforge_verl.runs import RunFolder
 from tests.data.test_prompt_format import CHAT, QUESTION, REASONING, tokenizer_with
 from tests.end_to_end.harness import MATHFORGE, watch_safely
+from tests.generation.mock_server import serving
 from tests.pipelines.files import info, read_rows, run_with, write_rows
 from tests.tiny import graded_problems, problem, save_tiny_model, tiny_model
 
@@ -92,6 +93,14 @@ def test_a_rewriter_is_not_told_to_solve_even_if_it_was_trained_so(mathforge, mo
     prompts = model_says(tokenizer.encode("New?</s>"))
     mathforge("reformulate", write_rows("in.jsonl", [problem("1+1?")]), "out.jsonl", "--model", "model", *CPU)
     assert len(prompts) == 3 + 1 and not any("SOLVE" in tokenizer.decode(prompt) for prompt in prompts)
+
+
+def test_a_local_model_can_judge_an_endpoints_rewrites(mathforge, model_says):
+    model_says(save_model(CHAT).encode("Verdict: same</s>"))
+    judge = ["--judge-endpoint", "local", "--judge-model", "model", *CPU, "--batch-size", "2"]
+    with serving(lambda _: "New?") as server:
+        summary = mathforge("reformulate", write_rows("in.jsonl", [problem("?a")]), "out.jsonl", *server.flags, *judge)
+    assert (summary["accepted"], summary["models"]["judge"]["settings"]["engine"]) == (1, "torch")
 
 
 def test_an_interrupted_pass_ends_as_a_whole_one_does(mathforge, monkeypatch):

@@ -37,6 +37,8 @@ def rewriter_and_judge(request):
         ("Ann eats $\\dfrac{1}{2}$ of it. How much?", "\\frac{1}{2}", "gives-answer"),
         (QUESTION + " So $6 \\cdot 7 = 7$.", "7", "gives-answer"),
         (QUESTION + " The answer is two.", "2", "gives-answer"),
+        (QUESTION + " The answer to this problem is: 16", "42", "gives-answer"),
+        ("How many days are in a week? The answer to this sub-problem is $k$. What is $6k$?", "42", None),
         (QUESTION + " $\\boxed{41}$", "42", "gives-answer"),
         (QUESTION + "\n**Solution:** Multiply.", "42", "gives-answer"),
     ],
@@ -65,8 +67,13 @@ def test_the_rules_that_need_no_model(rewrite, gold, reason):
     ],
 )
 def test_only_a_clear_yes_from_the_judge_passes(reply, is_subproblem, reason):
-    rejection = judged(reply, "Six of 1,500 is $\\frac34$?", is_subproblem)
+    rejection = judged(reply, "Is 3/4 of 1500 over 6?", "Six of 1,500 is $\\frac34$?", is_subproblem)
     assert (rejection and rejection.reason) == reason
+
+
+def test_a_subproblem_replaces_one_number_only():
+    assert judged(Reply(AGREES, 1, 1), "Let $k = 12/2$. What is $7k$?", QUESTION, is_subproblem=True) is None
+    assert "7 is gone" in judged(Reply(AGREES, 1, 1), "What is $12/2$?", QUESTION, is_subproblem=True).detail
 
 
 @pytest.mark.parametrize(
