@@ -1,5 +1,6 @@
 """Refuses settings that would give a wrong result, hang, or fail only after the model has loaded."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +81,7 @@ def check_settings(config: DictConfig) -> None:
     _check_paths(config)
     _check_reward(config)
     _check_method(config)
+    _check_parallelism(config)
     _check_batch_sizes(config)
 
 
@@ -155,6 +157,24 @@ def _check_method(config: DictConfig) -> None:
     if estimator == "gae" and not has_critic(config):
         raise MathforgeError(f"{name} needs a critic, but critic.enable is false.")
     question_weights(config, Groups(np.zeros(2), [0, 1]))  # A bad option fails here and not in the first step.
+
+
+def _check_parallelism(config: DictConfig) -> None:
+    models, ranks = config.actor_rollout_ref, config.trainer.n_gpus_per_node * config.trainer.nnodes
+    replica = math.prod(models.rollout[f"{kind}_parallel_size"] for kind in ("tensor_model", "pipeline_model", "data"))
+    if ranks % replica:
+        raise MathforgeError(
+            f"A rollout replica takes {replica} GPUs, which does not divide the run's {ranks}. "
+            "Lower actor_rollout_ref.rollout.tensor_model_parallel_size."
+        )
+    roles = [(models.actor, models.actor.fsdp_config, models.model), (models.ref, models.ref.fsdp_config, models.model)]
+    for role, engine, model in [*roles, (config.critic, config.critic.fsdp, config.critic.model)]:
+        attention = model.override_config.get("attn_implementation", "flash_attention_2")
+        is_split = max(role.ulysses_sequence_parallel_size, engine.ulysses_sequence_parallel_size) > 1
+        if is_split and "flash" not in attention:
+            raise MathforgeError(
+                f"Sequence parallelism needs flash attention. With {attention}, a token would see only its rank's part."
+            )
 
 
 def _check_batch_sizes(config: DictConfig) -> None:

@@ -107,6 +107,12 @@ def base(inputs, tmp_path, monkeypatch):
         ("algorithm.filter_groups=null", "is a section"),
         *((f"{key}=null", f"{key} cannot be null") for key in ("method", "plugins", "trainer.default_local_dir")),
         ("trainer.default_local_dir=hdfs://a/b", "on a mounted file system"),
+        ("hardware=gpu trainer.n_gpus_per_node=1", "A rollout replica takes 2 GPUs"),
+        (
+            f"hardware=gpu {ACTOR}.ulysses_sequence_parallel_size=2 "
+            "+actor_rollout_ref.model.override_config.attn_implementation=sdpa",
+            "Sequence parallelism needs flash attention",
+        ),
         ("plugins=[gone.py]", "There is no Python file at"),
         ("plugins=[reward.py]", "ModuleNotFoundError: No module named 'no_such_module'"),
         ("run_dir=/ray/runtime_resources/working_dir_files/_ray_pkg_1/run", "Ray deletes"),
