@@ -1,6 +1,8 @@
 PYTHON ?= python3
 # Labelled responses for the grading benchmark: a JSON Lines file, or a folder of them.
 GRADING_DATA ?= tests/grading/kinds.jsonl
+# Problem files with difficulties, for the simulations. With none, they make one up.
+POOLS ?=
 BIN := .venv/bin
 # Without bytecode, each of veRL's processes takes three times as long to start.
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode
@@ -48,6 +50,7 @@ bench-grading: .venv-grading/installed
 bench-curricula: install
 	$(BIN)/python benchmarks/curricula.py $(POOLS)
 	$(BIN)/python benchmarks/simulate.py $(POOLS)
+	$(BIN)/python benchmarks/score_stopping.py $(POOLS)
 
 # Each peer has an environment of its own.
 .venv-%/installed: benchmarks/requirements-%.txt | install

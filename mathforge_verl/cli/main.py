@@ -5,17 +5,24 @@ import io
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import import_module
-from importlib.util import find_spec
 
+from mathforge_verl.cli import (
+    check,
+    diagnose,
+    eval,
+    export,
+    grade,
+    prepare,
+    reformulate,
+    score,
+    simulate,
+    submit,
+    train,
+)
 from mathforge_verl.errors import MathforgeError
 
 # Each module has `add_parser(commands)`, and imports anything slow only when it runs.
-NAMES = (
-    *("train", "submit", "check", "export"),
-    *("prepare", "score", "reformulate", "eval", "grade", "diagnose", "simulate"),
-)
-COMMANDS = [import_module(f"{__package__}.{name}") for name in NAMES if find_spec(f"{__package__}.{name}")]
+COMMANDS = (train, submit, export, check, prepare, score, reformulate, eval, grade, diagnose, simulate)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

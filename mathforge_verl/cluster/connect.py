@@ -53,7 +53,7 @@ def start_embedded(needs: Needs, scratch: Path, options: Mapping[str, Any]) -> N
 
 def join(address: str, needs: Needs, options: Mapping[str, Any]) -> None:
     """Claims the cluster until this process ends."""
-    _check_reachable(address)
+    check_reachable(address)
     options = {key: value for key, value in options.items() if key not in _ONLY_FOR_A_NEW_CLUSTER}
     options["runtime_env"] = {key: value for key, value in options.get("runtime_env", {}).items() if value is not None}
     try:
@@ -76,7 +76,7 @@ def join(address: str, needs: Needs, options: Mapping[str, Any]) -> None:
         time.sleep(1)
 
 
-def _check_reachable(address: str) -> None:
+def check_reachable(address: str) -> None:
     """Ray would try for minutes."""
     if "://" in address:
         raise MathforgeError(

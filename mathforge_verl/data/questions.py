@@ -13,7 +13,7 @@ from mathforge_verl.data.prompt_format import ANSWER_FORMAT, with_instruction
 from mathforge_verl.data.tables import pieces
 
 # Ids are made from what these three leave, so a change to any of them changes them.
-_USUAL_INSTRUCTION = (
+USUAL_INSTRUCTION = (
     r"(?i)(let's |please )?(think|reason) step by step[,.]? (and )?(put|output|give) (the|your) final answer "
     r"(within|in|inside|after) [^ \n]+"
 )
@@ -53,7 +53,7 @@ def questions(prompts: pa.ChunkedArray) -> Iterator[bytes]:
     """In lower case, and without the usual instruction."""
     for piece in pieces(prompts):
         texts = pc.replace_substring_regex(prompt_texts(piece).fill_null(""), _UNUSUAL_SPACE, " ")
-        texts = pc.replace_substring_regex(texts, _USUAL_INSTRUCTION, "")
+        texts = pc.replace_substring_regex(texts, USUAL_INSTRUCTION, "")
         yield from pc.ascii_lower(texts).cast(pa.binary()).to_pylist()
 
 

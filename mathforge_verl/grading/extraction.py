@@ -66,7 +66,7 @@ def opens_thinking(prompt_text: str) -> bool:
 
 def find_answers(response: str, *, last_number: bool, truncated: bool, thinking_open: bool) -> list[str]:
     """The final answer: empty if there is none, and several items if one sentence holds several different boxes."""
-    text = _without_thinking(response, thinking_open).replace("\xa0", " ").replace("\u202f", " ")  # No-break spaces.
+    text = without_thinking(response, thinking_open).replace("\xa0", " ").replace("\u202f", " ")  # No-break spaces.
     boxed = _boxed(text)
     if boxed is not None:
         return boxed
@@ -80,7 +80,7 @@ def _last_number(text: str) -> str | None:
     return next((numbers[-1] for line in reversed(text.splitlines()) if (numbers := _NUMBER.findall(line))), None)
 
 
-def _without_thinking(response: str, thinking: bool) -> str:
+def without_thinking(response: str, thinking: bool) -> str:
     spoken: list[str] = []
     for piece in _THINK_TAG.split(response):
         if piece == "<think>":

@@ -53,7 +53,11 @@ def save_results(folder: Path, facts: dict[str, Any], responses: Sequence[Respon
         scores = question_scores(
             [response.id for response in ours],
             [response.correct for response in ours],
-            [vote for group in by_question.values() for vote in votes(group)],
+            [
+                vote
+                for group in by_question.values()
+                for vote in votes([r.given for r in group], [r.correct for r in group])
+            ],
             [float("nan") if response.tokens is None else response.tokens for response in ours],
             [response.truncated for response in ours],
         )
@@ -82,17 +86,17 @@ def _per_question(by_question: Mapping[str, list[Response]], scores: Mapping[str
         yield counts | {metric: float(values[row]) for metric, values in scores.items()}
 
 
-def votes(group: Sequence[Response]) -> list[str | None]:
+def votes(answers: Sequence[str | None], correct: Sequence[float]) -> list[str | None]:
     """One spelling for wrong answers of one value. Left apart, they would lose votes to the right one."""
-    wrong = [each.given for each in group if not each.correct and each.given is not None]
-    right, spelling = sum(each.correct for each in group), {}
+    wrong = [answer for answer, good in zip(answers, correct, strict=True) if not good and answer is not None]
+    right, spelling = sum(correct), {}
     if 0 < right <= len(wrong):  # Otherwise the winner is settled.
         values: list[str] = []
         for answer in dict.fromkeys(wrong):
             spelling[answer] = next((value for value in values if same_answer(answer, value)), answer)
             if spelling[answer] == answer:
                 values.append(answer)
-    return [each.given and spelling.get(each.given, each.given) for each in group]
+    return [answer and spelling.get(answer, answer) for answer in answers]
 
 
 def regrade(folder: Path, last_number: bool, out: Path | None = None) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from mathforge_verl.data.problems import Problems
 from mathforge_verl.data.prompt_format import ANSWER_FORMAT, Messages
-from mathforge_verl.data.questions import _USUAL_INSTRUCTION
+from mathforge_verl.data.questions import USUAL_INSTRUCTION
 from mathforge_verl.data.tables import as_text
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.pipelines.asking import digest
@@ -57,7 +57,7 @@ class Question:
             raise MathforgeError("A prompt has no user message, so its question cannot be found.")
         content = prompt[users[-1]]["content"]
         start, end = 0, len(content)
-        if found := re.search(re.escape(instruction.strip()) if instruction else _USUAL_INSTRUCTION, content):
+        if found := re.search(re.escape(instruction.strip()) if instruction else USUAL_INSTRUCTION, content):
             if content[: found.start()].strip():
                 end = found.start() if not content[found.end() :].strip() else end
             else:

@@ -10,7 +10,7 @@ from typing import Any
 
 import ray
 
-from mathforge_verl.cluster.connect import _check_reachable
+from mathforge_verl.cluster.connect import check_reachable
 from mathforge_verl.cluster.nodes import check_nodes
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.generation.engines import Engine, EngineSpec, load_engine
@@ -53,7 +53,7 @@ def ray_replicas(
 
 
 def _join(address: str) -> None:
-    _check_reachable(address)
+    check_reachable(address)
     try:
         ray.init(address=address, log_to_driver=False, logging_level=logging.WARNING)
     except (ConnectionError, ray.exceptions.AuthenticationError) as error:

@@ -7,7 +7,7 @@ from pathlib import Path
 from mathforge_verl.data.prompt_format import Messages
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.generation.interface import Reply
-from mathforge_verl.grading.extraction import _without_thinking
+from mathforge_verl.grading.extraction import without_thinking
 from mathforge_verl.pipelines.prompts import PROMPTS
 from mathforge_verl.pipelines.questions import as_prompt
 
@@ -31,7 +31,7 @@ def fill(template: str, **values: object) -> Messages:
 
 
 def spoken(reply: Reply) -> str:
-    return _without_thinking(reply.text, reply.thinking_open).strip()
+    return without_thinking(reply.text, reply.thinking_open).strip()
 
 
 def labelled_line(reply: Reply, label: str) -> str | None:

@@ -59,5 +59,5 @@ def locked(folder: Path) -> Iterator[None]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise MathforgeError(f"Another run is using {folder}. Choose another run_dir.") from None
+            raise MathforgeError(f"Another run is using {folder}. Wait for it, or choose another folder.") from None
         yield

@@ -10,6 +10,7 @@ from omegaconf import DictConfig
 
 from mathforge_verl.cluster.secrets import Secrets
 from mathforge_verl.errors import MathforgeError
+from mathforge_verl.generation.engines import fingerprint
 from mathforge_verl.training.keys import ACTOR, MODEL, ROLLOUT, settings_of
 
 # These set how long, where or how fast a run goes, and what is recorded, but not what it learns.
@@ -32,8 +33,6 @@ _VERLS = ("actor_rollout_ref.", "algorithm.", "critic.", "data.", "reward.", "tr
 _NAMED_FIRST = ("method.name", "curriculum.name", "model", "seed", "trainer.n_gpus_per_node", f"{ACTOR}.optim.lr")
 
 _CODE = "code"  # the user's reward function, dataset class and plug-ins
-
-_WEIGHT_SAMPLES, _SAMPLE_BYTES = 256, 1024
 
 
 def _fixed_settings(config: DictConfig) -> dict[str, Any]:
@@ -58,22 +57,7 @@ def identity(config: DictConfig) -> dict[str, Any]:
         models["adapter"] = adapter
     code = [config.reward.custom_reward_function.path, config.data.custom_cls.path, *config.plugins]
     digests = [hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in code if file and Path(file).is_file()]
-    return settings | {name: _fingerprint(str(path)) for name, path in models.items()} | {_CODE: digests}
-
-
-def _fingerprint(model: str) -> str:
-    """A hub id, or a digest of samples from a folder's weights: reading all would take minutes."""
-    if not Path(model).is_dir():
-        return model
-    digest = hashlib.sha256()
-    for file in sorted(Path(model).iterdir()):
-        if file.suffix in (".safetensors", ".bin") or file.name in ("config.json", "tokenizer.json"):
-            size = file.stat().st_size
-            with file.open("rb") as stream:
-                for start in range(0, size, max(_SAMPLE_BYTES, size // _WEIGHT_SAMPLES)):
-                    stream.seek(start)
-                    digest.update(stream.read(_SAMPLE_BYTES))
-    return f"files {digest.hexdigest()[:12]}"
+    return settings | {name: fingerprint(str(path)) for name, path in models.items()} | {_CODE: digests}
 
 
 def check_same_run(saved: dict[str, Any], now: dict[str, Any], folder: Path, accept_code: bool = False) -> None:

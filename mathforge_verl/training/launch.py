@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import tempfile
 import threading
 from collections.abc import Callable
@@ -64,6 +65,9 @@ def train(
         environment = worker_environment(config) | {"HF_DATASETS_CACHE": f"{scratch}/datasets", "RAY_COLOR_PREFIX": "0"}
         if job.cluster_address is None:
             environment |= loopback_environment(scratch)
+            if "RAY_AUTH_MODE" not in os.environ:
+                # Ray would switch this on itself, but too late for workers that fork from before its start.
+                environment |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
         try:
             supervise(
                 "mathforge_verl.training.runtime.driver",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from transfer_queue import KVBatchMeta
 
 from mathforge_verl.algorithms import Groups
 from mathforge_verl.errors import MathforgeError
+from mathforge_verl.pipelines.eval_results import votes
 from mathforge_verl.pipelines.metrics import accuracy_metrics
 from mathforge_verl.training.resampling import WHOLE_REWARD
 
@@ -94,6 +96,11 @@ def validation_metrics(batches: list[Outcomes], has_answers: bool) -> dict[str, 
         for fields, tokens in zip(batch.extra_fields, batch.tokens, strict=True)
     ]
     # Validation rows arrive in a random order, which would show in the last digits.
-    questions, correct, answers, tokens, cut_off = zip(*sorted(rows, key=lambda row: row[0]), strict=True)
+    rows.sort(key=lambda row: row[0])
+    questions, correct, _, tokens, cut_off = zip(*rows, strict=True)
+    answers: list[str | None] = []
+    for _question, group in groupby(rows, key=lambda row: row[0]):
+        _, its_correct, its_answers, *_ = zip(*group, strict=True)
+        answers += votes(its_answers, its_correct)
     metrics = accuracy_metrics(questions, correct, answers if has_answers else None, tokens, cut_off)
     return {f"val/{key}": value for key, value in metrics.items()}
