@@ -1,6 +1,7 @@
 """`mathforge eval`."""
 
 import argparse
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -66,7 +67,8 @@ def _lines(results: dict[str, Any]) -> Iterator[str]:
     verdicts: Counter[str] = Counter()
     for each in benchmarks.values():
         verdicts.update(each["verdicts"])
-    yield from verdict_lines(verdicts, results["last_number"], results["average"]["cut_off_share"])
+    regrade = f"--regrade {shlex.quote(results['folder'])} --last-number"
+    yield from verdict_lines(verdicts, results["last_number"], results["average"]["cut_off_share"], regrade)
     if "regraded_from" not in results:
         yield cost_line(results)
     yield f"Results and responses are in {results['folder']}."

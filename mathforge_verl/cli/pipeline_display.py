@@ -65,12 +65,14 @@ def cost_line(record: Mapping[str, Any]) -> str:
     return f"{record['model']['name']}: {', '.join(parts)}."
 
 
-def verdict_lines(verdicts: Mapping[str, int], last_number: bool, cut_off_share: float) -> Iterator[str]:
+def verdict_lines(
+    verdicts: Mapping[str, int], last_number: bool, cut_off_share: float, flags: str = "--last-number"
+) -> Iterator[str]:
     """What counted as wrong without being a wrong answer."""
     total = sum(verdicts.values())
     if silent := verdicts["no_answer"] / total:
         would_help = not last_number and silent - cut_off_share > 0.5
-        hint = " If they simply end in one, use --last-number." if would_help else ""
+        hint = f" If they simply end in one, use {flags}." if would_help else ""
         yield f"{silent:.1%} of the responses give no answer.{hint}"
     if undecided := verdicts["timed_out"] + verdicts["error"]:
         yield f"The grader could not decide on {undecided:,} answer(s), which count as wrong."

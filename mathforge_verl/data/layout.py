@@ -1,5 +1,7 @@
 """Brings one table into veRL's layout, and leaves whatever is already in it as it is."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -139,6 +141,10 @@ def _extra_info(table: pa.Table, columns: Columns, is_verl: bool, notes: list[st
     fields["id"] = _labels("extra_info.id", fields.get("id", pa.chunked_array([pa.nulls(len(table))])))
 
     if columns.difficulty:
+        if re.search(r"(?i)solve|pass.?rate|accuracy", columns.difficulty):
+            raise MathforgeError(
+                f"{quoted(columns.difficulty)} is higher for easier questions. Use `mathforge score --from-column`."
+            )
         fields["difficulty"] = _percentages(*named(table, columns.difficulty))
     elif not is_verl and "difficulty" not in fields:
         fields |= _usual_difficulty(table, notes)

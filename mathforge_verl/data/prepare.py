@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from mathforge_verl.curricula.scale import is_failure_percentage
 from mathforge_verl.data import audit
 from mathforge_verl.data.columns import Columns
 from mathforge_verl.data.distributions import DISTRIBUTIONS, draw
@@ -121,7 +122,12 @@ def _findings(plan: Plan, reading: Reading) -> list[Finding]:
     findings = [*reading.findings, *audit.repeats(reading, usable)]
     if plan.benchmarks:
         benchmarks = [read_every_row([name], needs_gold=False) for name in plan.benchmarks]
-        findings += (finding for finding in audit.overlaps(reading, benchmarks) if usable[finding.position])
+        overlaps = {finding.position: finding for finding in audit.overlaps(reading, benchmarks)}
+        family = families(reading.keys, reading.problems.table["extra_info"])
+        for position in np.flatnonzero(np.isin(family, family[list(overlaps)]) & usable).tolist():
+            findings.append(
+                overlaps.get(position) or Finding(position, OVERLAP, "is a rewrite of one, or its original")
+            )
     if plan.model and plan.max_prompt_length:
         findings += audit.over_long(reading, usable, plan.instruction, plan.model, plan.max_prompt_length)
     return sorted(findings)
@@ -146,7 +152,14 @@ def _validation_rows(plan: Plan, reading: Reading, kept: Rows) -> Rows:
 
 def _training_rows(plan: Plan, reading: Reading, available: Rows) -> Rows:
     if plan.distribution:
-        return draw(np.where(available, reading.problems.difficulties, np.nan), plan.distribution, plan.size, plan.seed)
+        difficulties = reading.problems.difficulties
+        known = difficulties[np.isfinite(difficulties)]
+        if len(known) and not is_failure_percentage(known.min(), known.max()):
+            raise MathforgeError(
+                f"--distribution needs difficulties of 100 · (1 − solve rate), but these run from {known.min():g} to "
+                f"{known.max():g}, as labels do. `mathforge score` measures them."
+            )
+        return draw(np.where(available, difficulties, np.nan), plan.distribution, plan.size, plan.seed)
     if not plan.size:
         return available
     if plan.size > available.sum():

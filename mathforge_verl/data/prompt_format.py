@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from datetime import datetime
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +54,9 @@ class PromptFormat:
     template_options: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of_model(cls, model: str, trust_remote_code: bool = False) -> tuple["PromptFormat", Any]:
+    def of_model(
+        cls, model: str, trust_remote_code: bool = False, day: date | None = None
+    ) -> tuple["PromptFormat", Any]:
         """The format that a model was trained with here, or else its own. Also returns its tokenizer."""
         from transformers import AutoTokenizer, GenerationConfig  # Seconds that other commands should not pay.
 
@@ -66,13 +68,13 @@ class PromptFormat:
             generation = GenerationConfig.from_pretrained(model)
         except OSError:  # The file is optional.
             generation = None
-        return cls.load(model) or cls.of_tokenizer(tokenizer, generation), tokenizer
+        return cls.load(model) or cls.of_tokenizer(tokenizer, generation, day), tokenizer
 
     @classmethod
-    def of_tokenizer(cls, tokenizer: Any, generation_config: Any = None) -> "PromptFormat":
+    def of_tokenizer(cls, tokenizer: Any, generation_config: Any = None, day: date | None = None) -> "PromptFormat":
         template = tokenizer.get_chat_template() if tokenizer.chat_template else PLAIN_TEMPLATE
         # Some templates write today's date, which would give a resumed run other prompts.
-        template = _TODAY.sub(lambda call: json.dumps(datetime.now().strftime(call[2])), template)
+        template = _TODAY.sub(lambda call: json.dumps((day or date.today()).strftime(call[2])), template)
         configured = getattr(generation_config, "eos_token_id", None)
         ends = {tokenizer.eos_token_id, *(configured if isinstance(configured, list) else [configured])}
         ends.add(_end_of_turn(tokenizer, template))

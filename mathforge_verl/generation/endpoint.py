@@ -3,11 +3,13 @@
 import json
 import os
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
+import httpx2
 import openai
 
 from mathforge_verl.cluster.secrets import Secrets
@@ -56,6 +58,7 @@ class EndpointGenerator:
             api_key=key or "none",  # Given nothing, the client would send OpenAI's key to any server.
             max_retries=endpoint.retries,
             timeout=openai.Timeout(endpoint.timeout_seconds, connect=_SECONDS_TO_CONNECT),
+            http_client=openai.DefaultHttpxClient(event_hooks={"response": [self._limit_reading]}),
         )
         self._refused: set[str] = set()
 
@@ -71,6 +74,18 @@ class EndpointGenerator:
             "thinking_open": bool(endpoint.thinking_open),
             "request_options": self._secrets.hide_in(self._options),
         }
+
+    def _limit_reading(self, response: Any) -> None:
+        """The client's time-out is for each read, so a gateway that sends keep-alives would never reach it."""
+        chunks, deadline = response.iter_raw, time.monotonic() + self._endpoint.timeout_seconds
+
+        def until_deadline() -> Iterator[bytes]:
+            for chunk in chunks():
+                if time.monotonic() > deadline:
+                    raise httpx2.ReadTimeout("The reply did not end within --timeout.")
+                yield chunk
+
+        response.iter_raw = until_deadline
 
     def dress(self, prompt: Messages) -> Messages:
         return self._format.messages(prompt)

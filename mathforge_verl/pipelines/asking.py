@@ -2,12 +2,13 @@
 
 import hashlib
 import json
+import math
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,12 @@ from mathforge_verl.data.findings import printable
 from mathforge_verl.data.prompt_format import Messages
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.generation.interface import Failure, Generator, Query, Reply
-from mathforge_verl.pipelines.journal import Journal
+from mathforge_verl.pipelines.journal import Journal, first_day
 from mathforge_verl.pipelines.models import ModelChoice, open_model
 
-# Each has had the client's retries, so this many in a row mean that the server is down.
+# Each has had the client's retries, so this many in a row suggest that the server is down.
 _FAILURES_IN_A_ROW = 8
+_REPLIES_BEFORE_A_FIRST_CHECK = 64
 # For telling a server that does not sample from a model that is sure of itself.
 _CHARACTERS_THAT_WOULD_VARY, _FEWEST_PAIRS, _MOST_PAIRS, _MOST_REPEATED_SHARE = 60, 6, 500, 0.9
 
@@ -46,19 +48,22 @@ class Asker:
         self._seconds = 0.0
         self._ignored: set[str] = set()
         self._first_failure: str | None = None
+        self._answered: list[Query] = []  # one that succeeded, in any stage
 
     def ask(self, stage: str, prompts: Sequence[tuple[str, Messages]]) -> Iterator[Reply | None]:
         """A reply for each named prompt, in order. The name sets the seed. None is a failure under `skip_failed`."""
         keys = [digest(name, messages) for name, messages in prompts]
         wanted = {
-            key: Query(name, messages, int(digest(self._asking.seed, name), 16) % 2**63)
-            for key, (name, messages) in zip(keys, prompts, strict=True)
-            if key not in self._journal
+            key: self._query(*prompt) for key, prompt in zip(keys, prompts, strict=True) if key not in self._journal
         }
         if wanted:
-            self._generate(stage, list(wanted.values()), len(keys))
+            self._generate(stage, wanted, keys, prompts)
+        self._note_an_answered(keys, prompts)
         self._check_sampled(keys, prompts)
         return map(self._read, keys)
+
+    def _query(self, name: str, messages: Messages) -> Query:
+        return Query(name, messages, int(digest(self._asking.seed, name), 16) % 2**63)
 
     def _check_sampled(self, keys: Sequence[str], prompts: Sequence[tuple[str, Messages]]) -> None:
         """Some servers accept a temperature and decode greedily, which would make every solve rate 0 or 1."""
@@ -79,23 +84,35 @@ class Asker:
                 f"the temperature. Make it sample and delete {self._journal.file}, or give --allow-repeats."
             )
 
-    def _generate(self, stage: str, queries: list[Query], total: int) -> None:
-        stop, failures, in_a_row = threading.Event(), [], 0
-        done, since = total - len(queries), time.monotonic()
-        self._asking.progress(stage, done, total)
-        for outcomes in self.generator.generate(queries, stop):
-            if replies := {digest(q.name, q.messages): reply for q, reply in outcomes if isinstance(reply, Reply)}:
-                self._journal.add(replies, time.monotonic() - since)
-                self._used["new_replies"] += len(replies)
-                since, in_a_row = time.monotonic(), 0
-            for query, outcome in outcomes:
-                if isinstance(outcome, Failure):
-                    failures.append(f"{printable(query.name)}: {outcome.cause}")
-                    in_a_row += not outcome.lasting
-                    if in_a_row >= _FAILURES_IN_A_ROW or (outcome.lasting and not self._asking.skip_failed):
-                        stop.set()
-            done += len(outcomes)
-            self._asking.progress(stage, done, total)
+    def _generate(
+        self, stage: str, waiting: dict[str, Query], keys: Sequence[str], prompts: Sequence[tuple[str, Messages]]
+    ) -> None:
+        stop, failures = threading.Event(), []
+        check_at: float = len(self._journal) + _REPLIES_BEFORE_A_FIRST_CHECK
+        self._asking.progress(stage, len(keys) - len(waiting), len(keys))
+        while waiting:
+            since, in_a_row = time.monotonic(), 0
+            for outcomes in self.generator.generate(list(waiting.values()), stop):
+                keyed = {digest(query.name, query.messages): outcome for query, outcome in outcomes}
+                if replies := {key: reply for key, reply in keyed.items() if isinstance(reply, Reply)}:
+                    self._journal.add(replies, time.monotonic() - since)
+                    self._used["new_replies"] += len(replies)
+                    since, in_a_row = time.monotonic(), 0
+                for key, outcome in keyed.items():
+                    query = waiting.pop(key)
+                    if isinstance(outcome, Failure):
+                        failures.append(f"{printable(query.name)}: {outcome.cause}")
+                        in_a_row += not outcome.lasting
+                        if in_a_row >= _FAILURES_IN_A_ROW or (outcome.lasting and not self._asking.skip_failed):
+                            stop.set()
+                if len(self._journal) >= check_at:  # Before the whole pass is paid for.
+                    check_at = math.inf
+                    self._check_sampled(keys, prompts)
+                self._asking.progress(stage, len(keys) - len(waiting), len(keys))
+            self._note_an_answered(keys, prompts)
+            if not (stop.is_set() and self._asking.skip_failed and self._still_answers()):
+                break
+            stop.clear()
         if not failures:
             return
         self._first_failure = self._first_failure or failures[0]
@@ -105,6 +122,15 @@ class Asker:
                 f"{len(failures):,} request(s) failed, the first being {failures[0].rstrip('.')}. "
                 f"{len(self._journal):,} replies are saved, and the same command asks only for the rest.{option}"
             )
+
+    def _note_an_answered(self, keys: Sequence[str], prompts: Sequence[tuple[str, Messages]]) -> None:
+        answered = (self._query(*prompt) for key, prompt in zip(keys, prompts, strict=True) if key in self._journal)
+        self._answered = self._answered or list(islice(answered, 1))
+
+    def _still_answers(self) -> bool:
+        """Repeats a request that succeeded, to tell a server that is down from a question that always fails."""
+        batches = self.generator.generate(self._answered, threading.Event())
+        return any(isinstance(outcome, Reply) for batch in batches for _, outcome in batch)
 
     def _read(self, key: str) -> Reply | None:
         if key not in self._journal:
@@ -146,8 +172,8 @@ def open_asker(
     choice: ModelChoice, file: Path, asking: Asking, settings: Mapping[str, Any] | None = None
 ) -> Iterator[Asker]:
     """`file` is the journal, in a folder whose lock the caller holds. `settings` must stay as they are to resume."""
-    choice = choice.pinned()
+    choice = replace(choice.pinned(), day=first_day(file))
     with open_model(choice, file.with_name(f".{file.stem}.export")) as generator:
-        fixed = generator.settings | {"seed": asking.seed} | dict(settings or {})
+        fixed = generator.settings | {"seed": asking.seed, "day": str(choice.day)} | dict(settings or {})
         with closing(Journal(file, fixed)) as journal:
             yield Asker(choice, generator, journal, asking)

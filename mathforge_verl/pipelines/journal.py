@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import asdict
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +81,15 @@ class Journal:
 
     def close(self) -> None:
         self._stream.close()
+
+
+def first_day(file: Path) -> date:
+    """When the journal was begun: today, if there is none. `Journal` reports a damaged one."""
+    try:
+        with file.open("rb") as lines:
+            return date.fromisoformat(json.loads(lines.readline())["settings"]["day"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return date.today()
 
 
 def _parse(line: bytes) -> tuple[str, Reply, float]:

@@ -16,7 +16,7 @@ from mathforge_verl.errors import MathforgeError
 
 Floats = NDArray[np.float64]
 
-_ONE_NUMBER = re.compile(r"[A-Za-z :_]*(-?(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE][-+]?\d+)?)[A-Za-z ]*")
+_ONE_NUMBER = re.compile(r"[A-Za-z :_]*(?:(?<=\w)-)?(-?(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE][-+]?\d+)?)[A-Za-z ]*")
 _MAY_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _KIND_BY_ENDING = {
     "solve-rate": ("solverate", "passrate"),
@@ -52,6 +52,8 @@ def read_labels(table: pa.Table, name: str, kind: str | None, order: Sequence[st
     low, high = np.nanmin(values), np.nanmax(values)
     if kind is None and plain(name).endswith("difficulty") and is_failure_percentage(low, high) and not order:
         kind = "difficulty"
+    if kind is None and kind_of(name) == "solve-percent" and high <= 1:
+        raise MathforgeError(f"{quoted(name)} is at most {high:g}. Give --kind solve-rate or --kind solve-percent.")
     kind = "label" if order else kind or kind_of(name)
     if kind is None:
         raise MathforgeError(f"Say what {quoted(name)} holds with --kind: its name does not tell which end is hard.")

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -55,6 +56,7 @@ class ModelChoice:
     prompting: Prompting = field(default_factory=Prompting)
     step: int | None = None  # of a run; None is its last checkpoint
     prices: tuple[float, float] | None = None  # for a million tokens in, and out
+    day: date | None = None  # for a chat template that writes the date; None is today
 
     @property
     def run(self) -> RunFolder | None:
@@ -128,7 +130,7 @@ def _local(choice: ModelChoice, model: str) -> Generator:
         raise MathforgeError("--engine vllm needs a GPU and vLLM, which `make install-gpu` installs.")
     dtype = devices.dtype or ("bfloat16" if on_gpu else "float32")
     context = context_of(model, devices.trust_remote_code)
-    prompt_format, tokenizer = PromptFormat.of_model(model, devices.trust_remote_code)
+    prompt_format, tokenizer = PromptFormat.of_model(model, devices.trust_remote_code, choice.day)
     prompt_format = prompt_format.changed(
         tokenizer, prompting.system, prompting.instruction, prompting.thinking, prompting.stop
     )

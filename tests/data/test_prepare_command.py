@@ -159,3 +159,17 @@ def test_a_refusal_names_its_cause_and_changes_no_file(arguments, message, capsy
     assert main(["prepare", *arguments.split()]) == 1
     assert message in capsys.readouterr().err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_benchmark_questions_rewrites_are_dropped_with_it(prepare):
+    rows = [("What is 2+3?", "a", ""), ("Ann has two and gets three.", "b", "a"), ("What is 7+1?", "c", "")]
+    save(Path("in.jsonl"), [verl_row(text, id=id_, original_id=original) for text, id_, original in rows])
+    prepare("in.jsonl", "out.parquet", "--benchmark", "bench.csv", "--drop", "overlap")
+    assert read("out.parquet").ids == ["c"]
+
+
+@pytest.mark.parametrize(("key", "message"), [("level", "run from 1 to 5"), ("solve_rate", "higher for easier")])
+def test_a_distribution_is_drawn_only_on_its_own_scale(capsys, key, message):
+    save(Path("in.jsonl"), [{"problem": f"P{n}", "answer": "1", "level": n, "solve_rate": n / 9} for n in range(1, 6)])
+    assert main(["prepare", "in.jsonl", "out.parquet", "--difficulty-key", key, "--distribution", "easy-extreme"]) == 1
+    assert message in capsys.readouterr().err

@@ -1,5 +1,7 @@
 """Base, chat and reasoning models, each as a small tokenizer."""
 
+from datetime import date
+
 import pytest
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 from transformers import GenerationConfig, PreTrainedTokenizerFast
@@ -82,11 +84,9 @@ def test_thinking_is_no_answer_even_where_its_tags_are_special_tokens(response, 
 
 
 def test_a_date_in_the_template_stays_as_on_the_first_day():
-    tokenizer = tokenizer_with("{{ strftime_now('%S.%f') }}")
-    prompt_format = PromptFormat.of_tokenizer(tokenizer)
-    first, second = prompt_format.tokens(tokenizer, [QUESTION, QUESTION])
-    assert first == second
-    assert 0 <= float(tokenizer.decode(first)) < 61
+    tokenizer = tokenizer_with("{{ strftime_now('%d %b %Y') }}")
+    (tokens,) = PromptFormat.of_tokenizer(tokenizer, day=date(2020, 2, 3)).tokens(tokenizer, [QUESTION])
+    assert tokenizer.decode(tokens) == "03 Feb 2020"
 
 
 @pytest.mark.parametrize(

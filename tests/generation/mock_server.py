@@ -2,11 +2,13 @@
 
 import json
 import threading
+import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 DROP = object()
+TRICKLE = object()  # keep-alives, and never an end
 
 
 def completion(text, ending="stop", tokens=7, **message):
@@ -46,7 +48,14 @@ def serving(answer):
             served.requests.append(request)
             served.keys.add(self.headers["Authorization"])
             result = served.answer(request)
-            if result is DROP:
+            if result is TRICKLE:
+                self.send_response(200)
+                self.end_headers()
+                with suppress(ConnectionError):
+                    for _ in range(100):
+                        self.wfile.write(b"\n")
+                        time.sleep(0.05)
+            if result is DROP or result is TRICKLE:
                 return
             result = completion(result) if isinstance(result, str) else result
             status, body = result if isinstance(result, tuple) else (200, result)

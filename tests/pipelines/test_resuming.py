@@ -4,13 +4,15 @@ import os
 import signal
 import subprocess
 import threading
+from datetime import date
 from pathlib import Path
 
 import pytest
 
+from mathforge_verl.pipelines.journal import Journal, first_day
 from mathforge_verl.runs.files import locked
 from tests.end_to_end.harness import MATHFORGE
-from tests.generation.mock_server import asked, error, serving
+from tests.generation.mock_server import TRICKLE, asked, error, serving
 from tests.pipelines.files import info, numbered_problems
 
 SCORE = ("score", "in.jsonl", "out.jsonl", "--rollouts", "4", "--fixed")
@@ -86,6 +88,33 @@ def test_a_failed_request_is_no_wrong_answer(mathforge, status):
         server.answer = lambda _: r"\boxed{1}"
         assert mathforge(*SCORE, *server.flags, "--overwrite")["cost"]["new_replies"] == 4
     assert info("out.jsonl", "difficulty") == [0, 0, 0]
+
+
+def test_many_questions_that_always_fail_can_be_skipped(mathforge):
+    numbered_problems(9)
+    with serving(lambda request: r"\boxed{1}" if "Problem 0" in asked(request) else error(500)) as server:
+        mathforge(*SCORE, *server.flags, fails="--skip-failed")
+        assert mathforge(*SCORE, *server.flags, "--skip-failed", "--concurrency", "2")["cost"]["failed"] >= 32
+    assert info("out.jsonl", "difficulty") == [0, *[None] * 8]
+
+
+def test_a_server_that_does_not_sample_is_noticed_early(mathforge):
+    numbered_problems(100)
+    with serving(lambda _: "Always the very same words. " * 5) as server:
+        mathforge("eval", "in.jsonl", *server.flags, fails="ignore the temperature")
+    assert len(server.requests) < 100
+
+
+def test_a_reply_that_never_ends_times_out(mathforge):
+    numbered_problems(1)
+    with serving(lambda _: TRICKLE) as server:
+        mathforge(*SCORE, *server.flags, "--timeout", "0.3", fails="did not end within --timeout")
+
+
+def test_a_pass_keeps_the_day_that_it_began_on(tmp_path):
+    assert first_day(tmp_path / "journal") >= date(2025, 1, 1)
+    Journal(tmp_path / "journal", {"day": "2020-02-03"}).close()
+    assert first_day(tmp_path / "journal") == date(2020, 2, 3)
 
 
 def test_a_server_that_is_down_ends_the_command_early(mathforge):

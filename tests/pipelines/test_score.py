@@ -152,3 +152,11 @@ def test_a_run_gives_each_questions_latest_results_whatever_its_id(mathforge):
 def test_mistakes_are_named(mathforge, flags, message):
     numbered_problems(2)
     mathforge(*SCORE, *flags, fails=message)
+
+
+def test_a_hyphen_is_no_minus_and_fractions_are_no_percentages(mathforge):
+    rows = [{"problem": f"P{n}", "answer": "1", "level": f"Level-{n}", "solved_percentage": n / 9} for n in (1, 5)]
+    write_rows("in.jsonl", rows)
+    mathforge(*SCORE, "--from-column", "solved_percentage", fails="Give --kind")
+    mathforge(*SCORE, "--from-column", "level")
+    assert info("out.jsonl", "difficulty") == [1, 5]
