@@ -7,7 +7,7 @@ BIN := .venv/bin
 # Without bytecode, each of veRL's processes takes three times as long to start.
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode
 
-.PHONY: install install-gpu demo test lint bench bench-step bench-demo bench-grading bench-curricula constraints
+.PHONY: install install-gpu demo test test-all lint bench bench-step bench-demo bench-grading bench-curricula constraints
 .NOTPARALLEL:
 
 install: .venv/installed
@@ -28,6 +28,9 @@ demo: install
 	$(BIN)/mathforge train recipe=demo run_dir=runs/demo-$$(date +%Y%m%d-%H%M%S)
 
 test: install
+	$(BIN)/pytest -m 'not slow'
+
+test-all: install
 	$(BIN)/pytest
 
 lint: install

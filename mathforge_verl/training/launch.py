@@ -66,7 +66,7 @@ def train(
         if job.cluster_address is None:
             environment |= loopback_environment(scratch)
             if "RAY_AUTH_MODE" not in os.environ:
-                # Ray would switch this on itself, but too late for workers that fork from before its start.
+                # Ray would switch this on itself, but leave its token in the home folder.
                 environment |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
         try:
             supervise(

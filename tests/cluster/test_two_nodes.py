@@ -140,6 +140,7 @@ def test_a_submitted_run_trains_on_both_nodes_and_stops_at_a_checkpoint(cluster,
         assert not any(secret in text for secret in (*KEYS.values(), token))
 
 
+@pytest.mark.slow
 def test_a_plain_ray_job_keeps_its_run_out_of_rays_folder(cluster, project):
     shutil.copytree(project / "recipe", project / "job" / "recipe")
     (project / "job" / "library").mkdir()

@@ -71,7 +71,10 @@ def test_a_failing_reward_function_ends_the_run_with_its_error(inputs, tmp_path)
     assert "reward.py" in run.log.read_text()
 
 
-@pytest.mark.parametrize("actor", ["WorkerDict", "TorchServer", "CurriculumActor"])
+@pytest.mark.parametrize(
+    "actor",
+    ["WorkerDict", *(pytest.param(name, marks=pytest.mark.slow) for name in ("TorchServer", "CurriculumActor"))],
+)
 def test_a_dead_actor_ends_the_run_even_while_it_waits_for_another(inputs, tmp_path, actor):
     killed = []
 

@@ -76,7 +76,8 @@ def _start_fork_server(job: Job, scratch: Path) -> str | None:
     """Unless the user gives workers an environment of their own, which a fork's imports would not have seen."""
     runtime_env = job.config.ray_kwargs.ray_init.runtime_env
     on_this_cpu = job.cluster_address is None and job.config.trainer.device == "cpu" and sys.platform == "linux"
-    if job.dry_run or not on_this_cpu or any(runtime_env.values()):
+    # It leans on how Ray starts a worker: under 2.60, the last release for Python 3.10, a fork never connects.
+    if job.dry_run or not on_this_cpu or not ray.__version__.startswith("2.61.") or any(runtime_env.values()):
         return None
     return start_fork_server(scratch, _start_afresh)
 
