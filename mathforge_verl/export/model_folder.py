@@ -32,13 +32,9 @@ def export_run(
 ) -> Exported:
     """By default the last checkpoint, in the dtype that it was saved in. The folder appears whole or not at all."""
     run, out = RunFolder(run_path), Path(out_path).absolute()
-    steps = run.checkpoints.whole_steps()
-    if not steps or (step is not None and step not in steps):
-        found = f"only at steps {', '.join(map(str, steps))}" if steps else "none"
-        raise MathforgeError(f"{run.path} has no such checkpoint: it has {found}.")
+    step = run.checkpoint_step(step)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise MathforgeError(f"{out} exists, and is not overwritten. Name a new folder.")
-    step = step or steps[-1]
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as scratch:

@@ -69,10 +69,7 @@ class ModelChoice:
             if self.step is not None:
                 raise MathforgeError(f"--step needs a run folder, and {self.model} is none.")
             return self
-        steps = run.checkpoints.whole_steps()
-        if not steps or self.step not in (None, *steps):
-            raise MathforgeError(f"{run.path} has no such checkpoint. The steps it has: {steps or 'none'}.")
-        return replace(self, step=self.step or steps[-1])
+        return replace(self, step=run.checkpoint_step(self.step))
 
     def record(self) -> dict[str, Any]:
         """Which model this is, for a report."""

@@ -40,6 +40,14 @@ class RunFolder:
         manifest = self.read_manifest()
         return Checkpoints(self.path / manifest["checkpoints"], manifest["run_id"])
 
+    def checkpoint_step(self, step: int | None = None) -> int:
+        """`step` if it has a whole checkpoint, and by default the last that has one."""
+        steps = self.checkpoints.whole_steps()
+        if not steps or step not in (None, *steps):
+            found = f"only at steps {', '.join(map(str, steps))}" if steps else "none"
+            raise MathforgeError(f"{self.path} has no such checkpoint: it has {found}.")
+        return step or steps[-1]
+
     @property
     def has_results(self) -> bool:
         """A run that never finished a step has none, and its folder may go to other settings."""

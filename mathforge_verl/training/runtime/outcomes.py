@@ -33,6 +33,15 @@ class Outcomes:
         groups = Groups(list(data["uid"]), data["rm_scores"].sum(dim=1).numpy(), correct)
         return cls(list(batch.keys), groups, data["loss_mask"].sum(dim=1).numpy(), extra_fields)
 
+    def followed_by(self, later: "Outcomes") -> "Outcomes":
+        groups = Groups(
+            np.concatenate([self._group_ids, later._group_ids]),
+            np.concatenate([self.groups.rewards, later.groups.rewards]),
+            np.concatenate([self.groups.correct, later.groups.correct]),
+        )
+        tokens = np.concatenate([self.tokens, later.tokens])
+        return Outcomes(self.keys + later.keys, groups, tokens, self.extra_fields + later.extra_fields)
+
     def of_rows(self, batch: KVBatchMeta) -> "Outcomes":
         """Those of `batch`, in its order, without veRL's padding."""
         row_of = {key: row for row, key in enumerate(self.keys)}

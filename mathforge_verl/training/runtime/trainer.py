@@ -101,9 +101,10 @@ class MathforgeTrainer(ResumableTrainer):
             if more := more_questions(self.config, len(valid), valid.sum(), outcomes.groups.correct.mean()):
                 self._add_prompts_to_generate(more)
                 added = take(more)
-                self._observe(Outcomes.read(added))
+                later = Outcomes.read(added)
+                self._observe(later)
                 batch = KVBatchMeta(batch.keys + added.keys, batch.tags + added.tags, batch.partition_id)
-                outcomes = Outcomes.read(batch)
+                outcomes = outcomes.followed_by(later)
             else:
                 kept = valid & (np.cumsum(valid) <= self.config.data.train_batch_size)
         self.curriculum.end_step()
