@@ -7,6 +7,6 @@ CONFIGS = "mathforge_verl.hydra_configs"
 setup(
     packages=[*find_packages(include=["mathforge_verl*"]), CONFIGS],
     package_dir={CONFIGS: "hydra_configs"},
-    package_data={CONFIGS: ["**/*.yaml"], "mathforge_verl": ["py.typed"]},
+    package_data={CONFIGS: ["**/*.yaml"], "mathforge_verl": ["py.typed", "reports/templates/*"]},
     include_package_data=False,
 )

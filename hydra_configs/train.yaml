@@ -14,6 +14,7 @@ run_dir: null  # null names a folder under runs/ after the settings, so that the
 fast_step: true  # false gives veRL's plain step
 plugins: []  # Python files that register estimators, question weights or curricula
 hold_out: 256  # without data.val_files: this many training prompts, at most a tenth, validate instead
+split_seed: null  # chooses the validation questions, when they are held out or sampled; null follows the seed
 final_validation: true  # validate after the last step, unless trainer.test_freq is given
 max_cut_off_share: 0.95  # five steps in a row with more responses cut off than this stop the run
 stall_minutes: 120  # a stage that shows no progress for this long ends the run

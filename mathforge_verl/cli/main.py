@@ -8,12 +8,14 @@ from collections.abc import Sequence
 
 from mathforge_verl.cli import (
     check,
+    compare,
     diagnose,
     eval,
     export,
     grade,
     prepare,
     reformulate,
+    report,
     score,
     simulate,
     submit,
@@ -22,7 +24,7 @@ from mathforge_verl.cli import (
 from mathforge_verl.errors import MathforgeError
 
 # Each module has `add_parser(commands)`, and imports anything slow only when it runs.
-COMMANDS = (train, submit, export, check, prepare, score, reformulate, eval, grade, diagnose, simulate)
+COMMANDS = (train, compare, report, submit, export, check, prepare, score, reformulate, eval, grade, diagnose, simulate)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

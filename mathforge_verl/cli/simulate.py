@@ -1,6 +1,7 @@
 """`mathforge simulate`."""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 from mathforge_verl.cli.pool_options import add_pool_options, load_pool, present
@@ -34,6 +35,7 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
         parser.add_argument(f"--{name.replace('_', '-')}", type=kind, help=text)
     parser.add_argument("--hide-difficulties", action="store_true", help="tell the curriculum no solve rates")
     parser.add_argument("--raw-steps", action="store_true", help="do not scale each step's size to GRPO's")
+    parser.add_argument("--save", type=Path, metavar="DIR", help="also write each run there, for `mathforge report`")
     add_pool_options(parser)
     parser.set_defaults(run=run)
 
@@ -55,5 +57,5 @@ def run(arguments: argparse.Namespace) -> None:
     names = list(dict.fromkeys(name for listed in arguments.methods for name in listed.split(",")))
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     with counting_runs(len(names) * len(seeds)) as on_run:
-        comparison = compare(pool, names, settings, seeds, on_run)
+        comparison = compare(pool, names, settings, seeds, on_run, arguments.save)
     present(arguments, comparison, show_comparison)

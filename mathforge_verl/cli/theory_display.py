@@ -1,14 +1,12 @@
 """The tables of `diagnose` and `simulate`."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
 
-from mathforge_verl.data.findings import printable
+from mathforge_verl.cli.terminal import say, show_table
 from mathforge_verl.theory.bands import BAND_LABELS, BANDS
 from mathforge_verl.theory.diagnosis import Diagnosis, Needed, Shares
 
@@ -17,29 +15,29 @@ if TYPE_CHECKING:
 
 
 def show_diagnosis(diagnosis: Diagnosis) -> None:
-    _say(f"{diagnosis.questions:,} questions from {diagnosis.source}")
-    _say(
+    say(f"{diagnosis.questions:,} questions from {diagnosis.source}")
+    say(
         f"Mean solve rate {diagnosis.mean_solve_rate:.1%}; never solved {diagnosis.never_solved:.1%}, "
         f"always solved {diagnosis.always_solved:.1%}."
     )
     _show_silence(diagnosis)
-    _say("\nThe group size needed")
-    _say(f"  for a silent share of at most {_sizes(diagnosis.needed_for_silent_share)}")
-    _say(f"  to keep a share of the gradient of {_sizes(diagnosis.needed_for_gradient_kept)}")
+    say("\nThe group size needed")
+    say(f"  for a silent share of at most {_sizes(diagnosis.needed_for_silent_share)}")
+    say(f"  to keep a share of the gradient of {_sizes(diagnosis.needed_for_gradient_kept)}")
     rows = {
         "(questions)": diagnosis.question_shares,
         **diagnosis.gradient_mass,
         **{f"{name}, G → ∞": shares for name, shares in diagnosis.gradient_mass_limit.items()},
     }
-    _table(
+    show_table(
         f"Where the gradient goes at G = {diagnosis.group_size}: share of Σ|A|, by solve rate",
         ["method", *BAND_LABELS, "< 0.1\nor > 0.9"],
         [[name, *_share_cells(shares)] for name, shares in rows.items()],
     )
     for note in diagnosis.notes:
-        _say(f"\n{note}")
+        say(f"\n{note}")
     for warning in diagnosis.warnings:
-        _say(f"\nWarning: {warning}", style="bold yellow")
+        say(f"\nWarning: {warning}", style="bold yellow")
 
 
 def _show_silence(diagnosis: Diagnosis) -> None:
@@ -53,7 +51,7 @@ def _show_silence(diagnosis: Diagnosis) -> None:
         for cells, row in zip(rows, diagnosis.by_group_size, strict=True):
             checked = (row.subsampled_silent, row.raw_rates_silent)
             cells += [*map(_percent, checked), f"{row.subsampled_questions:,}"]
-    _table("Silent groups at each group size", heads, rows)
+    show_table("Silent groups at each group size", heads, rows)
 
 
 def _sizes(needs: Iterable[Needed]) -> str:
@@ -66,21 +64,21 @@ def _share_cells(shares: Shares) -> list[str]:
 
 def show_comparison(comparison: "Comparison") -> None:
     settings, results = comparison.settings, comparison.methods
-    _say(comparison.simulation, style="bold")
-    _say(f"{comparison.questions:,} questions from {comparison.source}")
-    _say(
+    say(comparison.simulation, style="bold")
+    say(f"{comparison.questions:,} questions from {comparison.source}")
+    say(
         f"{comparison.seeds} seed(s) of {settings.steps:,} steps, {settings.batch:,} questions a step, "
         f"G = {settings.group_size}, learning rate {settings.learning_rate:g}, carry-over {settings.carry_over:g}, "
         f"curriculum {settings.curriculum}. "
         + ("Each step is scaled to GRPO's size." if settings.match_steps else "Steps keep each method's own size.")
     )
-    _say(
+    say(
         f"\nPredicted against measured silent share: R² {_fit(comparison.silent_r_squared)} for each step's mean over "
         f"seeds, {_fit(comparison.silent_r_squared_single_runs)} for single runs.\nThe means are off by "
         f"{100 * comparison.silent_rms_error:.2f} points (RMS); sampling alone would give "
         f"{100 * comparison.silent_rms_noise:.2f}."
     )
-    _table(
+    show_table(
         "Simulated gradient mass by solve rate when drawn: measured (predicted) % of Σ|A|",
         ["method", *BAND_LABELS],
         [
@@ -88,7 +86,7 @@ def show_comparison(comparison: "Comparison") -> None:
             for name, result in results.items()
         ],
     )
-    _table(
+    show_table(
         f"Simulated final solve rate in %, ± the 95% interval over seeds. The {comparison.hardest_questions:,} hardest "
         f"questions started at {100 * comparison.hardest_start:.1f}, the pool at {100 * comparison.pool_start:.1f}.",
         ["method", "hardest", f"minus {next(iter(results))}", "pool", "rollouts"],
@@ -104,7 +102,7 @@ def show_comparison(comparison: "Comparison") -> None:
         ],
     )
     for note in comparison.notes:
-        _say(f"\n{note}")
+        say(f"\n{note}")
 
 
 @contextmanager
@@ -128,21 +126,3 @@ def _interval(estimate: "Estimate", sign: str = "") -> str:
 
 def _percent(share: float | None) -> str:
     return "–" if share is None else f"{round(share, 9) + 0.0:.1%}"  # Never "-0.0%".
-
-
-def _console() -> Console:
-    return Console(markup=False, highlight=False, emoji=False)
-
-
-def _say(text: str, style: str | None = None) -> None:
-    _console().print("\n".join(map(printable, text.split("\n"))), style=style, soft_wrap=True)
-
-
-def _table(title: str, heads: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for number, head in enumerate(heads):
-        table.add_column(head, justify="right" if number else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*row)
-    _say(f"\n{title}", style="bold")
-    _console().print(table)

@@ -1,11 +1,9 @@
 """`mathforge train`."""
 
 import argparse
-import signal
 import sys
-import threading
-from pathlib import Path
-from typing import Any
+
+from mathforge_verl.cli.run_options import add_config_options, config_sources, stopping_on_signals
 
 _EXAMPLES = """\
 groups:
@@ -26,16 +24,7 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
-    parser.add_argument(
-        "--config-dir",
-        action="append",
-        default=[],
-        metavar="DIR",
-        help="a folder with your own recipe/ or method/ files",
-    )
-    parser.add_argument("--config-name", "-cn", metavar="NAME", help="a YAML file written for veRL's main_ppo")
-    parser.add_argument("--config-path", "-cp", default="", metavar="DIR", help="the folder of that file")
+    add_config_options(parser)
     parser.add_argument("--dry-run", action="store_true", help="check everything and print the plan, but do not train")
     parser.set_defaults(run=run)
 
@@ -44,34 +33,17 @@ def run(arguments: argparse.Namespace) -> int:
     from mathforge_verl.cli.training_display import TrainingDisplay
     from mathforge_verl.runs import RunFolder
     from mathforge_verl.training.compose import compose
-    from mathforge_verl.training.events import Note
     from mathforge_verl.training.launch import train
 
-    script_config = arguments.config_name and str(Path(arguments.config_path, arguments.config_name))
-    config = compose(arguments.overrides, arguments.config_dir, script_config)
-    display, stop, signals = TrainingDisplay(), threading.Event(), []
-
-    def on_signal(number: int, _frame: Any) -> None:
-        signals.append(number)
-        if stop.is_set() or not display.can_checkpoint:
-            raise KeyboardInterrupt
-        stop.set()
-        display.show(Note("Stopping after this step, with a checkpoint. Press Ctrl-C again to stop at once."))
-
-    handlers = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        with display:
-            train(config, display.show, stop, arguments.dry_run)
-    except KeyboardInterrupt:
-        pass
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-    if not signals or (display.reached_the_end and len(signals) == 1 and stop.is_set()):
+    config, display = compose(*config_sources(arguments)), TrainingDisplay()
+    with stopping_on_signals(lambda: display.can_checkpoint, display.say) as stopping, display:
+        train(config, display.show, stopping.requested, arguments.dry_run)
+    signals = stopping.signals
+    if not signals or (display.reached_the_end and len(signals) == 1 and stopping.requested.is_set()):
         display.finish()
         return 0
     folder = RunFolder(config.run_dir)
     step = folder.checkpoints.latest if folder.manifest.exists() else 0
     advice = f"continue from step {step}" if step else "start again: there is no checkpoint yet"
     print(f"Stopped. Run the same command to {advice}.", file=sys.stderr)
-    return 128 + signals[0]
+    return stopping.exit_code

@@ -1,9 +1,9 @@
-"""The terminal during training: a progress bar, and one short line a step."""
+"""The terminal during training: a progress bar, and one short line a step or, for several runs, a validation."""
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn, TimeRemainingColumn
 
-from mathforge_verl.training.events import Event, Logged, Note, Started
+from mathforge_verl.training.events import Ended, Event, Logged, Note, Started
 
 _COLUMNS = {
     "train/accuracy": "accuracy {:4.0%}",
@@ -13,9 +13,10 @@ _COLUMNS = {
     "timing_s/step": "{:5.1f} s",
     "val/accuracy": "validation {:.1%}",
 }
+_OF_ONE_RUN = ("Continuing", "Starting", "Step")
 
 
-class TrainingDisplay:
+class _Display:
     def __init__(self) -> None:
         self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._progress = Progress(
@@ -30,16 +31,30 @@ class TrainingDisplay:
             speed_estimate_period=3600,
             disable=not self._console.is_terminal,
         )
-        self._task = self._progress.add_task("Starting", total=None)
-        self._validations: list[float] = []
-        self.can_checkpoint = False
 
-    def __enter__(self) -> "TrainingDisplay":
+    def __enter__(self) -> None:
         self._progress.start()
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._progress.stop()
+
+    def say(self, text: str) -> None:
+        self._console.print(text)
+
+
+def _line(metrics: dict[str, float]) -> str:
+    parts = [column.format(metrics[key]) for key, column in _COLUMNS.items() if key in metrics]
+    if metrics.get("actor/update_skipped"):
+        parts.append("(no update)")
+    return "  ".join([f"step {metrics['step']:>4}", *parts])
+
+
+class TrainingDisplay(_Display):
+    def __init__(self) -> None:
+        super().__init__()
+        self._task = self._progress.add_task("Starting", total=None)
+        self._validations: list[float] = []
+        self.can_checkpoint = False
 
     def show(self, event: Event) -> None:
         match event:
@@ -49,10 +64,7 @@ class TrainingDisplay:
                 self.can_checkpoint = saves_checkpoints
                 self._progress.update(self._task, description="Training", completed=done_steps, total=total_steps)
             case Logged(metrics):
-                parts = [column.format(metrics[key]) for key, column in _COLUMNS.items() if key in metrics]
-                if metrics.get("actor/update_skipped"):
-                    parts.append("(no update)")
-                self._console.print("  ".join([f"step {metrics['step']:>4}", *parts]))
+                self.say(_line(metrics))
                 self._progress.update(self._task, completed=metrics["step"])
                 if "val/accuracy" in metrics:
                     self._validations.append(metrics["val/accuracy"])
@@ -68,3 +80,41 @@ class TrainingDisplay:
         if len(self._validations) > 1:
             change = f" Validation accuracy went from {self._validations[0]:.1%} to {self._validations[-1]:.1%}."
         self._console.print(f"Done.{change}")
+
+
+class ComparisonDisplay(_Display):
+    def __init__(self) -> None:
+        super().__init__()
+        self._tasks: dict[str | None, TaskID] = {}
+        self._saving: set[str | None] = set()
+        self._said: set[str] = set()
+        self.started: set[str | None] = set()
+
+    @property
+    def can_checkpoint(self) -> bool:
+        return bool(self._saving)
+
+    def show(self, name: str | None, event: Event | Ended) -> None:
+        match event:
+            case Note(text) if name is None:
+                self.say(text)
+            # A plan takes several lines, and is in train.log. Most other notes are the same for every run.
+            case Note(text) if "\n" not in text and (text not in self._said or text.startswith(_OF_ONE_RUN)):
+                self._said.add(text)
+                self.say(f"{name}: {text}")
+            case Started(done_steps, total_steps, saves_checkpoints):
+                self.started.add(name)
+                self._tasks[name] = self._progress.add_task(str(name), completed=done_steps, total=total_steps)
+                if saves_checkpoints:
+                    self._saving.add(name)
+            case Logged(metrics):
+                if name in self._tasks:
+                    self._progress.update(self._tasks[name], completed=metrics["step"])
+                if "val/accuracy" in metrics:
+                    self.say(f"{name}: {_line(metrics)}")
+            case Ended(failure, was_finished, was_stopped):
+                self._saving.discard(name)
+                if name in self._tasks:
+                    self._progress.remove_task(self._tasks.pop(name))
+                ending = "already finished" if was_finished else "stopped" if was_stopped else "done"
+                self.say(f"{name}: {f'failed: {failure}' if failure else ending}")

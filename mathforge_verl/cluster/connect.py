@@ -4,8 +4,8 @@ import os
 import signal
 import socket
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -17,12 +17,13 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from mathforge_verl.errors import MathforgeError
 
+Resources = Mapping[str, float]
+
 _SECONDS_TO_CONNECT = 10
 _SECONDS_TO_RELEASE = 20  # what a run that has just ended still holds
-_ONLY_FOR_A_NEW_CLUSTER = ("num_cpus", "num_gpus", "resources", "object_store_memory")
-_QUEUE_CONTROLLER = {"name": "TransferQueueController", "namespace": "transfer_queue"}
+ONLY_FOR_A_NEW_CLUSTER = ("num_cpus", "num_gpus", "resources", "object_store_memory")
 
-_claims: list[Any] = []  # Ray ends an actor that nobody holds.
+_turn: list[Any] = []  # Ray ends an actor that nobody holds.
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,21 @@ class Needs:
     def cpus(self) -> int:
         return self.nodes * self.cpus_per_node + self.other_cpus
 
+    @classmethod
+    def largest(cls, several: Iterable["Needs"]) -> "Needs":
+        return cls(*map(max, zip(*map(astuple, several), strict=True)))
+
+    def times(self, runs: int) -> "Needs":
+        """For that many runs on the same nodes."""
+        return Needs(self.nodes, runs * self.gpus_per_node, runs * self.cpus_per_node, runs * self.other_cpus)
+
+    def times_met(self, nodes: Sequence[Resources]) -> int:
+        """How many such runs the nodes hold at once."""
+        shares = sum(
+            min(node.get("GPU", 0) // self.gpus_per_node, node.get("CPU", 0) // self.cpus_per_node) for node in nodes
+        )
+        return int(min(shares // self.nodes, sum(node.get("CPU", 0) for node in nodes) // self.cpus))
+
 
 def start_embedded(needs: Needs, scratch: Path, options: Mapping[str, Any]) -> None:
     """Needs `loopback_environment`. Ray is given the logical resources that the job reserves, however few the cores."""
@@ -52,9 +68,20 @@ def start_embedded(needs: Needs, scratch: Path, options: Mapping[str, Any]) -> N
 
 
 def join(address: str, needs: Needs, options: Mapping[str, Any]) -> None:
-    """Claims the cluster until this process ends."""
+    """Once it returns, no other run of ours takes resources until `let_others_start`."""
+    connect(address, options)
+    check_size(needs)
+    _take_turn()
+    deadline = time.monotonic() + _SECONDS_TO_RELEASE
+    while shortage := _shortage(needs, free_resources(), "free"):
+        if time.monotonic() > deadline:
+            raise MathforgeError(f"{shortage} Wait for the cluster's other jobs, or stop them.")
+        time.sleep(0.2)
+
+
+def connect(address: str, options: Mapping[str, Any]) -> None:
     check_reachable(address)
-    options = {key: value for key, value in options.items() if key not in _ONLY_FOR_A_NEW_CLUSTER}
+    options = {key: value for key, value in options.items() if key not in ONLY_FOR_A_NEW_CLUSTER}
     options["runtime_env"] = {key: value for key, value in options.get("runtime_env", {}).items() if value is not None}
     try:
         # In a job, Ray would refuse any variable that the job's runtime environment has too.
@@ -67,13 +94,14 @@ def join(address: str, needs: Needs, options: Mapping[str, Any]) -> None:
     # Ray and Slurm stop a job by signalling all of its processes. The supervisor then asks this one for a checkpoint.
     signal.signal(signal.SIGTERM, lambda *_: None)
 
+
+def check_size(needs: Needs) -> None:
     if shortage := _shortage(needs, [node["Resources"] for node in ray.nodes() if node["Alive"]], "in all"):
         raise MathforgeError(f"{shortage} Add nodes, or lower trainer.nnodes or trainer.n_gpus_per_node.")
-    deadline = time.monotonic() + _SECONDS_TO_RELEASE
-    while obstacle := _claim(needs):
-        if time.monotonic() > deadline:
-            raise MathforgeError(obstacle)
-        time.sleep(1)
+
+
+def free_resources() -> list[Resources]:
+    return list(ray._private.state.available_resources_per_node().values())
 
 
 def check_reachable(address: str) -> None:
@@ -91,36 +119,30 @@ def check_reachable(address: str) -> None:
             raise MathforgeError(f"Cannot reach the Ray cluster at {address} (HOST:PORT): {error}") from error
 
 
-def _claim(needs: Needs) -> str | None:
-    """What is in the way, if anything.
+def _take_turn() -> None:
+    """Two runs that start together would count the same free resources, and one would then wait for ever."""
 
-    TransferQueue has one controller for a whole cluster, so two runs would train on each other's responses.
-    """
-    taken = "Another veRL run is using this Ray cluster, which can hold only one. Wait for it, or stop it."
-    if _QUEUE_CONTROLLER in ray.util.list_named_actors(all_namespaces=True):
-        return taken
-    if shortage := _shortage(needs, list(ray._private.state.available_resources_per_node().values()), "free"):
-        return f"{shortage} Wait for the cluster's other jobs, or stop them."
-
-    class Claim:  # Ray gives a name to one actor only, which settles two runs that start together.
+    class Turn:  # Ray gives a name to one actor only.
         pass
 
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    try:
-        claim: Any = ray.remote(Claim)
-        _claims.append(claim.options(name="claim", namespace="mathforge", scheduling_strategy=here).remote())
-    except ValueError:
-        return taken
-    return None
+    turn: Any = ray.remote(Turn)
+    while not _turn:
+        try:
+            _turn.append(turn.options(name="turn", namespace="mathforge", scheduling_strategy=here).remote())
+        except ValueError:
+            time.sleep(0.2)
 
 
-def _shortage(needs: Needs, nodes: list[dict[str, float]], counted: str) -> str | None:
-    cpus, gpus = (sum(node.get(resource, 0) for node in nodes) for resource in ("CPU", "GPU"))
-    shares = sum(
-        min(node.get("GPU", 0) // needs.gpus_per_node, node.get("CPU", 0) // needs.cpus_per_node) for node in nodes
-    )
-    if shares >= needs.nodes and cpus >= needs.cpus:
+def let_others_start() -> None:
+    """Call it once the run holds its resources."""
+    _turn.clear()
+
+
+def _shortage(needs: Needs, nodes: Sequence[Resources], counted: str) -> str | None:
+    if needs.times_met(nodes):
         return None
+    cpus, gpus = (sum(node.get(resource, 0) for node in nodes) for resource in ("CPU", "GPU"))
     return (
         f"The run needs {needs.nodes} node(s) with {needs.gpus_per_node} GPU(s) and {needs.cpus_per_node} CPUs each, "
         f"and {needs.other_cpus} more CPUs, in Ray's logical resources. "

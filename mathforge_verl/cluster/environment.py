@@ -1,5 +1,7 @@
 """The environment variables that keep an embedded Ray, and what runs on it, to this machine."""
 
+import os
+import secrets
 import sys
 from pathlib import Path
 
@@ -20,3 +22,8 @@ def loopback_environment(scratch: Path) -> dict[str, str]:
         # torch's default TCP store listens on every interface.
         "DIST_INIT_METHOD": f"file://{scratch / 'rendezvous'}",
     }
+
+
+def token_environment() -> dict[str, str]:
+    """For a new Ray and all that joins it. Ray would make a token itself, but leave it in the home folder."""
+    return {} if "RAY_AUTH_MODE" in os.environ else {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}

@@ -47,9 +47,13 @@ def supervise(
     scratch: Path,
     secrets: Secrets | None = None,
     stop: threading.Event | None = None,
+    interrupt: threading.Event | None = None,
     stall_seconds: float | None = None,
 ) -> None:
-    """Runs `module`, which calls `serve`, and passes on what it reports and `stop`. Its failure is raised here."""
+    """Runs `module`, which calls `serve`, and passes on what it reports and `stop`. Its failure is raised here.
+
+    Setting `interrupt` does in another thread what Ctrl-C does in the main one.
+    """
     secrets = secrets or Secrets()
     ours, theirs = Pipe()
     with theirs:
@@ -69,7 +73,7 @@ def supervise(
     with ours:
         try:
             ours.send(job)
-            if failure := _follow(ours, report, stop, stall_seconds):
+            if failure := _follow(ours, report, stop, interrupt, stall_seconds):
                 raise type(failure)(secrets.hide(str(failure)))
         except (EOFError, ConnectionError):
             status = child.wait()
@@ -82,10 +86,16 @@ def supervise(
 
 
 def _follow(
-    child: Connection, report: Report, stop: threading.Event | None, stall_seconds: float | None
+    child: Connection,
+    report: Report,
+    stop: threading.Event | None,
+    interrupt: threading.Event | None,
+    stall_seconds: float | None,
 ) -> MathforgeError | None:
     stage, heard = "start-up", time.monotonic()
     while True:
+        if interrupt is not None and interrupt.is_set():
+            raise KeyboardInterrupt
         if stop is not None and stop.is_set():
             child.send("stop")
             stop = None

@@ -103,18 +103,28 @@ def _scores(problems: Problems, method: Method, work: Path, asking: Asking) -> s
             scores = scorers.by_judge(problems, asker, template)
         else:
             scores = scorers.by_rollouts(problems, asker, method.rule, method.last_number, method.cut_off_is_wrong)
+        record = asker.record()
         return replace(
             scores,
             scored_by=f"{scores.scored_by} {method.model.model}",
-            facts=scores.facts | asker.record(),
+            counts=scores.counts | _cost_by_question(scores, record["cost"]),
+            facts=scores.facts | record,
             notes=[*scores.notes, *asker.notes],
         )
+
+
+def _cost_by_question(scores: scorers.Scores, cost: dict[str, Any]) -> dict[str, np.ndarray]:
+    """The cost stays with the rows, so that a report can charge it to any run that uses them."""
+    replies = scores.counts.get("rollouts", np.ones(len(scores.difficulties)))
+    totals = dict(zip(scorers.COSTS, (cost["reply_tokens"], cost["seconds"]), strict=True))
+    return {name: total * replies / replies.sum() for name, total in totals.items() if total is not None}
 
 
 def _with_scores(table: pa.Table, scores: scorers.Scores) -> pa.Table:
     """Counts from an earlier scoring go, and its difficulty is kept beside the new one."""
     unscored = np.isnan(scores.difficulties)
-    fields = dict.fromkeys(scorers.COUNTS) | {name: pa.array(counts) for name, counts in scores.counts.items()}
+    fields = dict.fromkeys([*scorers.COUNTS, *scorers.COSTS])
+    fields |= {name: pa.array(counts) for name, counts in scores.counts.items()}
     fields |= {
         "previous_difficulty": fields_of(table["extra_info"]).get("difficulty"),
         "difficulty": pa.array(scores.difficulties, mask=unscored),

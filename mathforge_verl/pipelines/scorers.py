@@ -24,6 +24,7 @@ from mathforge_verl.pipelines.templates import fill, labelled_line
 from mathforge_verl.runs import RunFolder
 
 COUNTS = ("rollouts", "rollouts_right", "rollouts_cut_off")
+COSTS = ("scoring_tokens", "scoring_seconds")
 
 MOST_CUT_OFF_SHARE = 0.1
 _MOST_CUT_OFF_SHARE_OF_A_QUESTION = 0.5
@@ -36,7 +37,7 @@ _RATING = re.compile(r"(?:\\boxed|[\s$\\({])*(\d+(?:\.\d+)?)[\s$\\)}]*(?:(?:/|ou
 class Scores:
     difficulties: Floats  # NaN where there is none
     scored_by: str
-    counts: dict[str, Counts] = field(default_factory=dict)  # under the names in COUNTS
+    counts: dict[str, np.ndarray] = field(default_factory=dict)  # under the names in COUNTS and COSTS
     facts: dict[str, Any] = field(default_factory=dict)  # for the report
     notes: Sequence[str] = ()
 

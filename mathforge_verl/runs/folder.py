@@ -26,6 +26,7 @@ class RunFolder:
         self.config = self.path / "config.yaml"
         self.metrics = self.path / "metrics.jsonl"
         self.questions = self.path / "questions.jsonl"
+        self.samples = self.path / "samples.jsonl"
         self.log = self.path / "train.log"
         self.train_data = self.path / "train.parquet"
         self.val_data = self.path / "val.parquet"
@@ -58,7 +59,7 @@ class RunFolder:
 
     def check(self, checkpoint_folder: Path, check_settings: Callable[[Settings], None]) -> None:
         """Whether `claim` would pass. If the folder has results, `check_settings` gets the settings behind them."""
-        files = (self.config, self.metrics, self.questions, self.log, self.train_data, self.val_data)
+        files = (self.config, self.metrics, self.questions, self.samples, self.log, self.train_data, self.val_data)
         if not self.manifest.exists() and (foreign := [file.name for file in files if file.exists()]):
             raise MathforgeError(f"{self.path} is not a run folder but has a {foreign[0]}. Choose another run_dir.")
         if not self.has_results:
@@ -100,11 +101,14 @@ class RunFolder:
     def mark_finished(self, step: int) -> None:
         write_state(self.manifest, self.read_manifest() | {"finished_step": step})
 
-    def add_metrics(self, row: Mapping[str, Any]) -> None:
-        _append(self.metrics, [row])
+    def add_metrics(self, *rows: Mapping[str, Any]) -> None:
+        _append(self.metrics, rows)
 
     def add_questions(self, rows: Iterable[Mapping[str, Any]]) -> None:
         _append(self.questions, rows)
+
+    def add_samples(self, rows: Iterable[Mapping[str, Any]]) -> None:
+        _append(self.samples, rows)
 
     def read_metrics(self) -> list[dict[str, Any]]:
         return self._read(self.metrics)
@@ -112,21 +116,32 @@ class RunFolder:
     def read_questions(self) -> list[dict[str, Any]]:
         return self._read(self.questions)
 
+    def read_samples(self) -> list[dict[str, Any]]:
+        return self._read(self.samples)
+
     def _read(self, file: Path) -> list[dict[str, Any]]:
         self.read_manifest()
         # What follows the last line break is a row that is still being written, or that a kill cut short.
-        return [json.loads(line) for line in file.read_bytes().split(b"\n")[:-1]] if file.exists() else []
+        lines = file.read_bytes().split(b"\n")[:-1] if file.exists() else []
+        try:
+            return list(map(json.loads, lines))
+        except ValueError as error:
+            raise MathforgeError(f"{file} is damaged: {error}") from error
+
+    @property
+    def _logs(self) -> tuple[Path, ...]:
+        return self.metrics, self.questions, self.samples
 
     def log_sizes(self) -> dict[str, int]:
         """For a checkpoint to record."""
-        files = [file for file in (self.metrics, self.questions) if file.exists()]
+        files = [file for file in self._logs if file.exists()]
         for file in files:
             flush_to_disk(file)
         return {file.name: file.stat().st_size for file in files}
 
     def rewind(self, log_sizes: Mapping[str, int]) -> None:
         """Moves the rows that came after a checkpoint to a side file, since their steps will be run again."""
-        for file in (self.metrics, self.questions):
+        for file in self._logs:
             size, found = log_sizes.get(file.name, 0), file.stat().st_size if file.exists() else 0
             if found < size:
                 raise MathforgeError(f"{file} is shorter than when the last checkpoint was saved.")

@@ -1,7 +1,8 @@
 """Simulates several methods over several seeds, and sets what was measured beside what the closed forms predict."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from scipy.special import stdtrit
@@ -12,7 +13,8 @@ from mathforge_verl.theory.bands import BANDS, band_of, band_shares
 from mathforge_verl.theory.closed_forms import binomial_chances, silent_rate
 from mathforge_verl.theory.methods import Method, method_named
 from mathforge_verl.theory.pool import Pool
-from mathforge_verl.theory.simulator import Settings, starting_rates, train
+from mathforge_verl.theory.saving import SavedRuns
+from mathforge_verl.theory.simulator import Settings, Step, starting_rates, train
 
 NOTICE = "This is a simulation: Bernoulli policies, with no language model. It says nothing of benchmark accuracy."
 
@@ -87,17 +89,20 @@ def compare(
     settings: Settings,
     seeds: Sequence[int],
     on_run: Callable[[], None] = lambda: None,
+    save: Path | None = None,
 ) -> Comparison:
     if not names or not seeds or min(seeds) < 0:
         raise MathforgeError("A simulation needs at least one method and one seed, and seeds start at 0.")
     methods, start = {name: method_named(name) for name in names}, starting_rates(pool.solve_rates)
     bands = band_of(start)
     is_hardest = bands == bands.max()
-    runs = {}
+    runs, saved = {}, SavedRuns(save, pool, settings, names, seeds) if save else None
     for name, method in methods.items():
         per_seed = []
         for seed in seeds:
-            per_seed.append(_record(pool, method, settings, seed, is_hardest))
+            steps = train(pool.solve_rates, method, settings, seed)
+            steps = saved.recording(name, seed, steps) if saved else steps
+            per_seed.append(_record(steps, method, settings.group_size, is_hardest))
             on_run()
         runs[name] = _Runs(*(np.array(column) for column in zip(*per_seed, strict=True)))
     predicted = np.array([run.predicted_silent for run in runs.values()])
@@ -127,11 +132,11 @@ def r_squared(measured: Floats, predicted: Floats) -> float | None:
     return float(1 - ((measured - predicted) ** 2).sum() / spread) if np.ptp(measured) else None
 
 
-def _record(pool: Pool, method: Method, settings: Settings, seed: int, is_hardest: np.ndarray) -> list[Floats]:
+def _record(steps: Iterable[Step], method: Method, size: int, is_hardest: np.ndarray) -> list[Floats]:
     """One run's part of each of `_Runs`' arrays."""
-    size, hardest = settings.group_size, np.flatnonzero(is_hardest)
+    hardest = np.flatnonzero(is_hardest)
     mass_by_outcome, rows = method.mass_by_outcome(size), []
-    for step in train(pool.solve_rates, method, settings, seed):
+    for step in steps:
         bands, silent = band_of(step.drawn_rates), silent_rate(step.drawn_rates, size)
         rows.append(
             (

@@ -90,6 +90,8 @@ def _check_values(config: DictConfig) -> None:
         value = OmegaConf.select(config, key)
         if (type(value) is not int or value < least) and not (value is None and key in _OPTIONAL_COUNTS):
             raise MathforgeError(f"{key} must be a whole number of at least {least}, not {value!r}.")
+    if config.split_seed is not None and (type(config.split_seed) is not int or config.split_seed < 0):
+        raise MathforgeError(f"split_seed must be a whole number of at least 0, not {config.split_seed!r}.")
     torch_rollout = config.actor_rollout_ref.rollout.name == "torch"
     for key, (values, why) in (_SUPPORTED | (_SUPPORTED_BY_TORCH_ROLLOUT if torch_rollout else {})).items():
         if (value := OmegaConf.select(config, key)) not in values:

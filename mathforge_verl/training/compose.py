@@ -1,7 +1,7 @@
 """Turns command-line overrides into one resolved config: ours over veRL's."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import resources
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,16 +14,25 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from mathforge_verl.errors import MathforgeError
+from mathforge_verl.runs.settings import flatten
 from mathforge_verl.training.defaults import fill_in
 from mathforge_verl.training.ignored_keys import honour_or_refuse
-from mathforge_verl.training.keys import Given, flatten
+from mathforge_verl.training.keys import Given
 
 _ESTIMATOR = "algorithm.adv_estimator"
 _SHORT_KEYS = {"model_path": "actor_rollout_ref.model.path", "steps": "trainer.total_training_steps"}
 
 
-def compose(overrides: Sequence[str], config_dirs: Sequence[str] = (), script_config: str | None = None) -> DictConfig:
-    """`config_dirs` are searched for further groups and recipes. `script_config` is a YAML file written for veRL."""
+def compose(
+    overrides: Sequence[str],
+    config_dirs: Sequence[str] = (),
+    script_config: str | None = None,
+    adjust: Callable[[DictConfig, Given], None] = lambda config, given: None,
+) -> DictConfig:
+    """`config_dirs` are searched for further groups and recipes. `script_config` is a YAML file written for veRL.
+
+    `adjust` has the last word, before interpolations are resolved.
+    """
     # By path: as a package, finding veRL's configs would import it and take seconds.
     verl = find_spec("verl")
     assert verl and verl.origin
@@ -50,6 +59,7 @@ def compose(overrides: Sequence[str], config_dirs: Sequence[str] = (), script_co
             _join_short_keys(config, given)
             honour_or_refuse(config, given)
             fill_in(config, given)
+            adjust(config, given)
         OmegaConf.resolve(config)
     except MissingConfigException as error:
         group, _, name = str(error.missing_cfg_file).rpartition("/")

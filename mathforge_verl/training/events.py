@@ -24,4 +24,13 @@ class Logged:
     metrics: dict[str, float]
 
 
+@dataclass(frozen=True)
+class Ended:
+    """A run of a comparison is over."""
+
+    failure: str | None = None
+    was_finished: bool = False  # before this command
+    was_stopped: bool = False
+
+
 Event = Note | Started | Logged

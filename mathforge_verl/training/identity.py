@@ -38,6 +38,8 @@ _CODE = "code"  # the user's reward function, dataset class and plug-ins
 def _fixed_settings(config: DictConfig) -> dict[str, Any]:
     settings = settings_of(config)
     fixed = {key: value for key, value in settings.items() if not any(fnmatch(key, free) for free in _MAY_CHANGE)}
+    if fixed["split_seed"] is None:  # A run's default folder keeps the name that it has without this key.
+        del fixed["split_seed"]
     return Secrets(settings.items()).hide_in(fixed)
 
 

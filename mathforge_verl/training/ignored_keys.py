@@ -5,7 +5,8 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 
 from mathforge_verl.errors import MathforgeError
-from mathforge_verl.training.keys import ACTOR, MODEL, REF, ROLLOUT, Given, flatten
+from mathforge_verl.runs.settings import flatten
+from mathforge_verl.training.keys import ACTOR, MODEL, REF, ROLLOUT, Given
 
 _SEQUENCE_PARALLEL = "ulysses_sequence_parallel_size"
 _VERLS_CLIP = 0.2

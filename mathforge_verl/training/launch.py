@@ -2,17 +2,16 @@
 
 import json
 import os
-import secrets
 import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from omegaconf import DictConfig, OmegaConf
 
-from mathforge_verl.cluster.environment import loopback_environment
+from mathforge_verl.cluster.environment import loopback_environment, token_environment
 from mathforge_verl.cluster.secrets import HIDDEN, Secrets
 from mathforge_verl.cluster.supervisor import StalledError, supervise
 from mathforge_verl.errors import MathforgeError
@@ -23,8 +22,18 @@ from mathforge_verl.training.checks import check_settings
 from mathforge_verl.training.events import Event
 from mathforge_verl.training.identity import check_same_run, identity
 from mathforge_verl.training.keys import settings_of
-from mathforge_verl.training.parts import PLUGINS_VARIABLE
-from mathforge_verl.training.questions import RunQuestions, read_questions
+from mathforge_verl.training.parts import PLUGINS_VARIABLE, total_steps
+from mathforge_verl.training.questions import RunQuestions, other_questions, read_questions
+
+
+@dataclass(frozen=True)
+class SharedRay:
+    """The Ray that the runs of a comparison train on."""
+
+    address: str
+    is_ours: bool  # started for them, on loopback
+    environment: dict[str, str] = field(repr=False)  # what a process needs to join it
+    runs_at_once: int = 1
 
 
 @dataclass(frozen=True)
@@ -33,16 +42,28 @@ class Job:
     questions: RunQuestions | None  # None where the user's dataset class reads them
     cluster_address: str | None  # None starts an embedded Ray
     dry_run: bool = False
+    shared: SharedRay | None = None
+
+    @property
+    def is_on_loopback(self) -> bool:
+        return self.shared.is_ours if self.shared else self.cluster_address is None
 
 
 def train(
-    config: DictConfig, report: Callable[[Event], None], stop: threading.Event | None = None, dry_run: bool = False
+    config: DictConfig,
+    report: Callable[[Event], None],
+    stop: threading.Event | None = None,
+    dry_run: bool = False,
+    *,
+    interrupt: threading.Event | None = None,
+    shared: SharedRay | None = None,
 ) -> RunFolder:
-    """Trains on a config from `compose`, or continues its run. Setting `stop` ends it at a checkpoint."""
+    """Trains on a config from `compose`, or continues its run. `stop` ends it at a checkpoint, `interrupt` at once."""
     load_plugins(config.plugins)
     check_settings(config)
     questions = None if config.data.custom_cls.path else read_questions(config)
-    job = Job(config, questions, None if dry_run else _cluster_address(config), dry_run)
+    address = shared.address if shared else None if dry_run else cluster_address(config)
+    job = Job(config, questions, address, dry_run, shared)
     run, checkpoints, settings = RunFolder(config.run_dir), Path(config.trainer.default_local_dir), identity(config)
 
     def check_continuing(saved: Settings) -> None:
@@ -63,11 +84,8 @@ def train(
         else:
             stack.enter_context(run.claim(checkpoints, settings, check_continuing))
         environment = worker_environment(config) | {"HF_DATASETS_CACHE": f"{scratch}/datasets", "RAY_COLOR_PREFIX": "0"}
-        if job.cluster_address is None:
-            environment |= loopback_environment(scratch)
-            if "RAY_AUTH_MODE" not in os.environ:
-                # Ray would switch this on itself, but leave its token in the home folder.
-                environment |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
+        if job.is_on_loopback:
+            environment |= loopback_environment(scratch) | (shared.environment if shared else token_environment())
         try:
             supervise(
                 "mathforge_verl.training.runtime.driver",
@@ -78,11 +96,23 @@ def train(
                 scratch=scratch,
                 secrets=Secrets(settings_of(config).items()),
                 stop=stop,
+                interrupt=interrupt,
                 stall_seconds=60 * config.stall_minutes,
             )
         except StalledError as error:
             raise MathforgeError(f"{error} If it needs longer, raise stall_minutes. Full log: {run.log}") from None
     return run
+
+
+def is_finished(config: DictConfig) -> bool:
+    """Whether `train` would surely find nothing to do. It tells in a fraction of the time."""
+    run = RunFolder(config.run_dir)
+    if config.data.custom_cls.path or not run.manifest.exists() or not run.read_manifest()["finished_step"]:
+        return False
+    manifest, questions = run.read_manifest(), read_questions(config)
+    check_same_run(manifest["settings"], identity(config), run.path, config.accept_code_changes)
+    reached_the_end = manifest["finished_step"] >= total_steps(config, len(questions.train))
+    return reached_the_end and other_questions(run, questions) is None
 
 
 def worker_environment(config: DictConfig) -> dict[str, str]:
@@ -100,7 +130,7 @@ def worker_environment(config: DictConfig) -> dict[str, str]:
     return environment
 
 
-def _cluster_address(config: DictConfig) -> str | None:
+def cluster_address(config: DictConfig) -> str | None:
     address = config.ray_kwargs.ray_init.get("address") or os.environ.get("RAY_ADDRESS")
     if address and address != "local":
         return address

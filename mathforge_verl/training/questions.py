@@ -2,15 +2,18 @@
 
 import hashlib
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow.parquet
 from omegaconf import DictConfig
 
 from mathforge_verl.data.problems import Problems
 from mathforge_verl.data.prompt_format import PromptFormat
 from mathforge_verl.data.reader import read_problems
 from mathforge_verl.errors import MathforgeError
+from mathforge_verl.runs import RunFolder
 from mathforge_verl.training.parts import build_curriculum, uses_our_grader
 
 
@@ -37,20 +40,22 @@ def read_questions(config: DictConfig) -> RunQuestions:
 
 def choose_questions(config: DictConfig, train: Problems, val: Problems | None) -> RunQuestions:
     data, notes = config.data, [*train.notes, *(val.notes if val else ())]
+    hold_out_seed, val_seed = (config.seed, data.seed) if config.split_seed is None else [config.split_seed] * 2
     if val is None:
-        train, val = train.hold_out(min(config.hold_out, max(1, len(train) // 10)), config.seed)
+        train, val = train.hold_out(min(config.hold_out, max(1, len(train) // 10)), hold_out_seed)
         notes.append(f"No data.val_files: {len(val):,} training questions are held out for validation (val.parquet).")
-    train, val = _sample(config, train, data.train_max_samples), _sample(config, val, data.val_max_samples)
+    train = _sample(config, train, data.train_max_samples, data.seed)
+    val = _sample(config, val, data.val_max_samples, val_seed)
     questions = RunQuestions(train, val, tuple(dict.fromkeys(notes)))
     _check(config, questions)
     return questions
 
 
-def _sample(config: DictConfig, problems: Problems, most: int) -> Problems:
+def _sample(config: DictConfig, problems: Problems, most: int, seed: int | None) -> Problems:
     """The rows that veRL's dataset would keep."""
     if not 0 < most < len(problems):
         return problems
-    chance = np.random.default_rng(config.data.seed)
+    chance = np.random.default_rng(seed)
     rows = chance.choice(len(problems), most, replace=False) if config.data.shuffle else np.arange(most)
     return problems.where(np.isin(np.arange(len(problems)), rows))
 
@@ -87,6 +92,15 @@ def fingerprint(problems: Problems, with_prompts: bool = True) -> str:
     for column in (problems.ids, gold, problems.prompts if with_prompts else []):
         digest.update(repr(column).encode())
     return digest.hexdigest()
+
+
+def other_questions(run: RunFolder, questions: RunQuestions, with_prompts: bool = True) -> Path | None:
+    """The run's file that holds other questions than these, if one does."""
+    for problems, file in ((questions.train, run.train_data), (questions.val, run.val_data)):
+        saved = Problems(pyarrow.parquet.read_table(file), problems.prompt_key)
+        if fingerprint(saved, with_prompts) != fingerprint(problems, with_prompts):
+            return file
+    return None
 
 
 def _check(config: DictConfig, questions: RunQuestions) -> None:

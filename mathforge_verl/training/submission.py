@@ -11,15 +11,14 @@ from typing import Any
 from unittest import mock
 
 from hydra._internal.config_repository import ConfigRepository
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
-from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
 from mathforge_verl.cluster.bundle import OUR_FOLDER, Bundle, files_under
 from mathforge_verl.cluster.secrets import Secrets
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.training.compose import compose
+from mathforge_verl.training.grid import choices_of, parse
 from mathforge_verl.training.keys import settings_of
 
 # The keys that name the user's Python files.
@@ -36,10 +35,7 @@ def bundle(command: str, arguments: Sequence[str], overrides: Sequence[str], inc
     """`arguments` are all of the command's, and `overrides` those among them that are Hydra's."""
     options, rest = _config_options(arguments)
     script = options.config_name and str(Path(options.config_path, options.config_name))
-    try:
-        parsed = dict(zip(overrides, OverridesParser.create().parse_overrides([*overrides]), strict=True))
-    except HydraException as error:
-        raise MathforgeError(f"Cannot apply the settings: {error}") from error
+    parsed = dict(zip(overrides, parse(overrides), strict=True))
     with _recording_config_files() as read:
         configs = [compose(run, options.config_dir, script) for run in _runs_that_cover(parsed)]
 
@@ -72,12 +68,7 @@ def _config_options(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[
 
 def _runs_that_cover(overrides: Mapping[str, Override]) -> Iterator[list[str]]:
     """Each value of a grid's is in at least one."""
-    choices = [
-        [f"{item.get_key_element()}={value}" for value in item.sweep_string_iterator()]
-        if item.is_discrete_sweep()
-        else [text]
-        for text, item in overrides.items()
-    ]
+    choices = [*map(choices_of, overrides.values())]
     for number in range(max(map(len, choices), default=1)):
         yield [values[number % len(values)] for values in choices]
 
@@ -101,8 +92,8 @@ def _recording_config_files() -> Iterator[dict[Path, set[str]]]:
 def _anchored(override: Override, uploaded: Mapping[Path, Path], left_here: list[str]) -> str:
     """A job starts in another folder, so a model or data that stays here gets its absolute path."""
     assert override.input_line is not None
-    key, value = override.key_or_group, override.value()
-    if key in _CODE or not key.endswith(("_path", ".path", "_files")) or override.is_sweep_override():
+    key = override.key_or_group
+    if key in _CODE or not key.endswith(("_path", ".path", "_files")):
         return override.input_line
 
     def anchor(name: Any) -> Any:
@@ -115,8 +106,11 @@ def _anchored(override: Override, uploaded: Mapping[Path, Path], left_here: list
         left_here.append(str(Path(name).expanduser().absolute()))
         return left_here[-1]
 
-    anchored = [*map(anchor, value)] if isinstance(value, list) else anchor(value)
-    return override.input_line if anchored == value else f"{override.get_key_element()}={_as_value(anchored)}"
+    values = [choice.value() for choice in parse(choices_of(override))]
+    anchored = [[*map(anchor, value)] if isinstance(value, list) else anchor(value) for value in values]
+    if anchored == values:
+        return override.input_line
+    return f"{override.get_key_element()}={','.join(map(_as_value, anchored))}"
 
 
 def _carry_code(configs: Sequence[DictConfig], files: dict[Path, Path]) -> list[str]:
@@ -149,7 +143,7 @@ def _carry_code(configs: Sequence[DictConfig], files: dict[Path, Path]) -> list[
 def _as_value(value: Any) -> str:
     if isinstance(value, list):
         return f"[{','.join(map(_as_value, value))}]"
-    return QuotedString(str(value), Quote.single).with_quotes()
+    return "null" if value is None else QuotedString(str(value), Quote.single).with_quotes()
 
 
 def _without_variable(argument: str) -> str:

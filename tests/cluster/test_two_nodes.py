@@ -40,7 +40,7 @@ trainer: {nnodes: 2, val_before_train: false}
 """
 
 JOINING = """
-import sys
+import sys, time
 from unittest import mock
 import ray
 from mathforge_verl.cluster import connect, nodes
@@ -61,7 +61,11 @@ join(2, 1)
 refusal(nodes.check_nodes, {"the data": "on_the_head"})
 with mock.patch.object(nodes, "version", lambda name: "0.0"):
     refusal(nodes.check_nodes, {})
-print("refused:", connect._claim(connect.Needs(1, 1, 3, 1)))
+connect.let_others_start()
+ray.get((held := ray.util.placement_group([{"GPU": 1}])).ready())
+with mock.patch.object(connect, "connect"), mock.patch.object(connect, "_SECONDS_TO_RELEASE", 1):
+    time.sleep(1)
+    refusal(connect.join, sys.argv[1], connect.Needs(2, 1, 3, 1), {})
 """
 
 
@@ -182,4 +186,4 @@ def test_a_cluster_that_cannot_hold_the_run_is_refused(cluster, tmp_path):
     assert "needs 1 node(s) with 2 GPU(s)" in gpus and "Ray has 2 GPU(s) and 10 CPUs in all on 2 node(s)" in gpus
     assert "cannot see the data (on_the_head)" in path
     assert "the package mathforge-verl 0.0" in package
-    assert "Another veRL run is using this Ray cluster" in taken
+    assert "Ray has 1 GPU(s) and 10 CPUs free" in taken

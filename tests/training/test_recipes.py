@@ -9,9 +9,10 @@ from omegaconf import OmegaConf
 from verl.utils.config import omega_conf_to_dataclass
 
 from mathforge_verl.data.sources import find_sources
+from mathforge_verl.runs.settings import flatten
 from mathforge_verl.training.checks import check_settings
 from mathforge_verl.training.compose import compose
-from mathforge_verl.training.keys import ACTOR, MODEL, ROLLOUT, flatten
+from mathforge_verl.training.keys import ACTOR, MODEL, ROLLOUT
 from mathforge_verl.training.parts import has_critic
 from mathforge_verl.training.questions import read_questions
 from mathforge_verl.training.runtime.preflight import check_lengths, load_model_config

@@ -9,9 +9,10 @@ import verl
 from omegaconf import OmegaConf
 
 from mathforge_verl.errors import MathforgeError
+from mathforge_verl.runs.settings import flatten
 from mathforge_verl.training.compose import compose
 from mathforge_verl.training.identity import check_same_run, identity
-from mathforge_verl.training.keys import ACTOR, MODEL, ROLLOUT, flatten, settings_of
+from mathforge_verl.training.keys import ACTOR, MODEL, ROLLOUT, settings_of
 from mathforge_verl.training.parts import build_curriculum
 from tests.tiny import save_tiny_model
 

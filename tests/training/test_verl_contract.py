@@ -6,7 +6,7 @@ import pkgutil
 import pytest
 from verl.single_controller.ray import ResourcePoolManager
 
-from mathforge_verl.training.runtime.driver import CPUS_PER_RANK
+from mathforge_verl.training.resources import CPUS_PER_RANK
 
 TRAINER = "verl.trainer.ppo.v1.trainer_sync:PPOTrainerSync"
 FSDP = "verl.workers.engine.fsdp.transformer_impl"

@@ -16,7 +16,8 @@ from omegaconf import DictConfig, OmegaConf
 from verl.trainer.constants_ppo import get_ppo_ray_runtime_env
 from verl.utils.logging_utils import configure_verl_logging
 
-from mathforge_verl.cluster.connect import Needs, join, start_embedded
+from mathforge_verl.cluster.connect import join, start_embedded
+from mathforge_verl.cluster.environment import loopback_environment
 from mathforge_verl.cluster.fork_server import start_fork_server
 from mathforge_verl.cluster.nodes import check_nodes
 from mathforge_verl.cluster.supervisor import Supervisor, serve
@@ -26,12 +27,12 @@ from mathforge_verl.runs import RunFolder
 from mathforge_verl.runs.files import LOCK_FILE
 from mathforge_verl.training.events import Note
 from mathforge_verl.training.launch import Job, worker_environment
+from mathforge_verl.training.resources import RUNS_VARIABLE, needs_of
 from mathforge_verl.training.runtime import plugin  # noqa: F401  (veRL hides an error in it; this import does not.)
+from mathforge_verl.training.runtime.loggers import name_logs
 from mathforge_verl.training.runtime.preflight import check_hardware
 from mathforge_verl.training.runtime.preparation import prepare
 from mathforge_verl.training.runtime.trainer import MathforgeTrainer
-
-CPUS_PER_RANK = 3  # veRL's ResourcePoolManager.max_colocate_count
 
 _FULL_DISK_BYTES = 16 << 20
 
@@ -44,7 +45,7 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
     configure_verl_logging()
     config = job.config
     if not job.dry_run:
-        check_hardware(config, embedded=job.cluster_address is None)
+        check_hardware(config, embedded=job.is_on_loopback)
     workers_python = _start_fork_server(job, supervisor.scratch)
     if not (prepared := prepare(job, say)):
         return
@@ -52,6 +53,7 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
     if workers_python:
         config.ray_kwargs.ray_init.runtime_env.py_executable = workers_python
     _start_ray(job, supervisor.scratch)
+    name_logs(config, RunFolder(config.run_dir), is_one_of_several=job.shared is not None)
     trainer = MathforgeTrainer(config, prepared, supervisor)
     exit_code = 1
     try:
@@ -75,7 +77,7 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
 def _start_fork_server(job: Job, scratch: Path) -> str | None:
     """Unless the user gives workers an environment of their own, which a fork's imports would not have seen."""
     runtime_env = job.config.ray_kwargs.ray_init.runtime_env
-    on_this_cpu = job.cluster_address is None and job.config.trainer.device == "cpu" and sys.platform == "linux"
+    on_this_cpu = job.is_on_loopback and job.config.trainer.device == "cpu" and sys.platform == "linux"
     # It leans on how Ray starts a worker: under 2.60, the last release for Python 3.10, a fork never connects.
     if job.dry_run or not on_this_cpu or not ray.__version__.startswith("2.61.") or any(runtime_env.values()):
         return None
@@ -89,14 +91,11 @@ def _start_afresh() -> None:
 
 
 def _start_ray(job: Job, scratch: Path) -> None:
-    config = job.config
-    ranks = config.trainer.n_gpus_per_node
-    storage_units = config.transfer_queue.backend.SimpleStorage.num_data_storage_units
-    # Beside the ranks: TransferQueue's controller and storage, and one CPU that actors need while they start.
-    needs = Needs(config.trainer.nnodes, ranks, ranks * CPUS_PER_RANK, other_cpus=storage_units + 2)
-
+    config, needs = job.config, needs_of(job.config)
     runtime_env = get_ppo_ray_runtime_env(config)
     runtime_env["env_vars"] |= {"TRANSFER_QUEUE_ENABLE": "1", **worker_environment(config)}
+    if job.shared and job.shared.is_ours:  # Workers would otherwise take the rendezvous file of the shared Ray.
+        runtime_env["env_vars"] |= loopback_environment(scratch) | {RUNS_VARIABLE: str(job.shared.runs_at_once)}
     merged: Any = OmegaConf.to_container(OmegaConf.merge({"runtime_env": runtime_env}, config.ray_kwargs.ray_init))
     options = {key: value for key, value in merged.items() if value is not None}
     if job.cluster_address is None:

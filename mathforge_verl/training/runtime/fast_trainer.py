@@ -12,6 +12,7 @@ from transfer_queue import KVBatchMeta
 from verl.trainer.ppo.v1.trainer_sync import PPOTrainerSync
 from verl.workers.engine_workers import ActorRolloutRefWorker, TrainingWorker
 
+from mathforge_verl.cluster.connect import let_others_start
 from mathforge_verl.cluster.supervisor import Heartbeat, Supervisor
 from mathforge_verl.training.runtime.agent_loop import SeededAgentManager
 from mathforge_verl.training.runtime.loss import FULL_TOKENS, as_records
@@ -34,12 +35,13 @@ class FastTrainer(PPOTrainerSync):
         self.supervisor.report(Heartbeat(stage))
 
     def take_batch(self, take: Take, partition: str, groups: int) -> KVBatchMeta:
-        return take(groups)
+        raise NotImplementedError
 
     def run(self) -> None:
         self.config.data.apply_chat_template_kwargs = self.prompt_format.template_options
         self.beat("loading the model")
         self.init()
+        let_others_start()
         is_torch = self.config.actor_rollout_ref.rollout.name == "torch"
         manager = SeededAgentManager.create(
             config=self.config,

@@ -10,12 +10,17 @@ from mathforge_verl.cluster.paths import for_writing
 from mathforge_verl.runs import RunFolder
 
 _VERLS_NAMES = ("verl_examples", "gsm8k")
+_NAME_ONE_RUN = ("WANDB_RUN_ID", "WANDB_NAME", "TENSORBOARD_DIR", "VERL_FILE_LOGGER_PATH", "MLFLOW_RUN_ID")
 
 
-def name_logs(config: DictConfig, run: RunFolder) -> None:
-    """Call before veRL starts its loggers. What the user has set in the environment stays."""
+def name_logs(config: DictConfig, run: RunFolder, is_one_of_several: bool) -> None:
+    """Call before veRL starts its loggers. What the environment sets stays, unless runs would share it."""
     project, experiment = config.trainer.project_name, config.trainer.experiment_name
-    if (project, experiment) == _VERLS_NAMES:  # Every unnamed run would share these.
+    if is_one_of_several:
+        for name in _NAME_ONE_RUN:
+            os.environ.pop(name, None)
+        os.environ.setdefault("WANDB_RUN_GROUP", run.path.parent.name)
+    if is_one_of_several or (project, experiment) == _VERLS_NAMES:  # Every unnamed run would share these.
         tensorboard, root = run.path / "tensorboard", run.path
     else:
         tensorboard, root = for_writing(f"tensorboard_log/{project}/{experiment}"), for_writing(".")

@@ -27,5 +27,10 @@ _ROLLOUT_REGISTRY["torch", "async"] = "mathforge_verl.training.runtime.rollout.T
 if os.environ.get("VERL_PLATFORM") == "cpu":
     from mathforge_verl.training.runtime.cpu import engines  # noqa: F401
 
+if PLUGINS_VARIABLE in os.environ:  # Only the processes of `mathforge train` have it.
+    from mathforge_verl.training.runtime.own_queue import use_own_queue
+
+    use_own_queue()
+
 load_plugins(json.loads(os.environ.get(PLUGINS_VARIABLE, "[]")))
 register_estimators()

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from importlib.util import find_spec
 
-import torch
 from omegaconf import DictConfig
 from verl.trainer.ppo.core_algos import ADV_ESTIMATOR_REGISTRY, POLICY_LOSS_REGISTRY
 from verl.trainer.ppo.utils import need_reference_policy
@@ -14,19 +13,14 @@ from verl.workers.config import HFModelConfig
 
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.training.parts import has_critic
+from mathforge_verl.training.resources import local_gpus
 
 
 def check_hardware(config: DictConfig, embedded: bool) -> None:
     auto_set_device(config)
     if not embedded or get_device_name() != "cuda":
         return
-    found, wanted = torch.cuda.device_count(), config.trainer.n_gpus_per_node
-    if not found:
-        raise MathforgeError(
-            "No GPU was found. Add hardware=cpu to train on the CPU, or name a cluster in RAY_ADDRESS."
-        )
-    if found < wanted:
-        raise MathforgeError(f"trainer.n_gpus_per_node is {wanted}, but this machine has {found} GPU(s).")
+    local_gpus(config.trainer.n_gpus_per_node)
     rollout = config.actor_rollout_ref.rollout.name
     if rollout in ("vllm", "sglang") and not find_spec(rollout):
         raise MathforgeError(f"The {rollout} rollout is not installed. Install 'verl[{rollout}]==0.9.1'.")

@@ -7,7 +7,6 @@ import pyarrow.parquet
 from omegaconf import DictConfig, OmegaConf
 from verl.workers.config import HFModelConfig
 
-from mathforge_verl.data.problems import Problems
 from mathforge_verl.data.prompt_format import PromptFormat
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.runs import RunFolder
@@ -15,7 +14,7 @@ from mathforge_verl.runs.files import replacing
 from mathforge_verl.training.launch import Job, without_secrets
 from mathforge_verl.training.parts import can_continue, total_steps
 from mathforge_verl.training.plan import describe
-from mathforge_verl.training.questions import RunQuestions, fingerprint, fit_to_model
+from mathforge_verl.training.questions import fit_to_model, other_questions
 from mathforge_verl.training.runtime.datasets import Datasets
 from mathforge_verl.training.runtime.preflight import check_lengths, load_model_config
 from mathforge_verl.training.runtime.reward_trial import try_reward
@@ -39,8 +38,11 @@ def prepare(job: Job, say: Callable[[str], None]) -> Prepared | None:
     questions, longest_prompt = fit_to_model(config, questions, prompt_format, model.tokenizer)
     longest = longest_prompt + config.data.max_response_length
     check_lengths(config, model, longest)
-    if continues:
-        _check_same_questions(run, questions, with_prompts=users_datasets is None)
+    # A user's dataset class may vary its prompts on purpose.
+    if continues and (file := other_questions(run, questions, with_prompts=users_datasets is None)):
+        raise MathforgeError(
+            f"{run.path} holds a run on other questions (those in its {file.name}). Choose another run_dir."
+        )
     own_rows = users_datasets and users_datasets.narrowed_to(questions).train
     row = own_rows[0] if own_rows else questions.train.table.slice(0, 1).to_pylist()[0]
     doubts = try_reward(config, model, row)
@@ -83,16 +85,6 @@ def _prompt_format(config: DictConfig, model: HFModelConfig) -> PromptFormat:
         [prompt.stop] if isinstance(prompt.stop, str) else list(map(str, prompt.stop)),
         options,  # type: ignore[arg-type]
     )
-
-
-def _check_same_questions(run: RunFolder, questions: RunQuestions, with_prompts: bool) -> None:
-    """A user's dataset class may vary its prompts on purpose."""
-    for problems, file in ((questions.train, run.train_data), (questions.val, run.val_data)):
-        saved = Problems(pyarrow.parquet.read_table(file), problems.prompt_key)
-        if fingerprint(saved, with_prompts) != fingerprint(problems, with_prompts):
-            raise MathforgeError(
-                f"{run.path} holds a run on other questions (those in its {file.name}). Choose another run_dir."
-            )
 
 
 def _is_complete(config: DictConfig, run: RunFolder, steps: int, say: Callable[[str], None]) -> bool:

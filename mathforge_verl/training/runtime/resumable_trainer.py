@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import time
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,6 @@ class ResumableTrainer(FastTrainer):
         return StopRequestedError() if self.supervisor.stop.is_set() else None
 
     def run(self) -> None:
-        loggers.name_logs(self.config, self.run_folder)
         with contextlib.suppress(StopRequestedError):
             super().run()
             only_validated = self.config.trainer.val_only
@@ -68,6 +68,7 @@ class ResumableTrainer(FastTrainer):
     def on_step_begin(self) -> None:
         if self._ending:
             raise self._ending
+        self._step_began = time.perf_counter()
         if not self._has_begun:
             self._has_begun = True
             saves = self.config.trainer.save_freq > 0
@@ -124,6 +125,9 @@ class ResumableTrainer(FastTrainer):
 
     def log(self, data: Metrics, step: int) -> None:
         row = {"step": step} | {key: np.asarray(value).item() for key, value in data.items()}
+        if "timing_s/step" in row:  # veRL's own timer stops before it computes the metrics and empties the queue.
+            timed = row["timing_s/step"] + row.get("timing_s/testing", 0)
+            row["timing_s/logging"] = max(0.0, time.perf_counter() - self._step_began - timed)
         self.run_folder.add_metrics(row)
         # veRL saves before it validates and logs. Only now does the checkpoint have all that belongs to its step.
         if self._saved_step == step:

@@ -33,6 +33,7 @@ from mathforge_verl.training.runtime.outcomes import Outcomes, validation_metric
 from mathforge_verl.training.runtime.preparation import Prepared
 from mathforge_verl.training.runtime.replay_buffer import Take
 from mathforge_verl.training.runtime.resumable_trainer import ResumableTrainer, State
+from mathforge_verl.training.runtime.samples import Samples
 from mathforge_verl.training.stall import Stall
 
 
@@ -88,6 +89,7 @@ class MathforgeTrainer(ResumableTrainer):
             return self._take_training_batch(take)
         batch = take(groups)
         self._validated.append(Outcomes.read(batch))
+        self._samples.look_at(batch, self._validated[-1])
         return batch
 
     def _take_training_batch(self, take: Take) -> KVBatchMeta:
@@ -153,8 +155,10 @@ class MathforgeTrainer(ResumableTrainer):
 
     def _validate(self) -> Metrics:
         self._validated: list[Outcomes] = []
+        self._samples = Samples(self.datasets.val.problems, self.prompt_format, self.tokenizer)
         self._seed_dataset("validation")
         metrics = super()._validate()
+        self.run_folder.add_samples(self._samples.rows(self.global_steps))
         return metrics | validation_metrics(self._validated, has_answers=uses_our_grader(self.config))
 
     # A run that has nothing to learn from stops, but keeps what it learned before.

@@ -7,6 +7,8 @@ import psutil
 import torch
 from ray._private.utils import get_num_cpus
 
+from mathforge_verl.training.resources import RUNS_VARIABLE
+
 
 def use_rank_cores() -> None:
     """Call before each pass: Ray starts a worker with one thread, and TransferQueue restores that after every read."""
@@ -18,4 +20,5 @@ def _rank_cores() -> int:
     # More threads than free physical cores are several times slower. Ray's count follows a container's quota.
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else get_num_cpus()
     cores = min(get_num_cpus(), psutil.cpu_count(logical=False) or 1, allowed)
-    return max(1, int(cores) // int(os.environ.get("RAY_LOCAL_WORLD_SIZE", 1)))
+    ranks = int(os.environ.get("RAY_LOCAL_WORLD_SIZE", 1)) * int(os.environ.get(RUNS_VARIABLE, 1))
+    return max(1, int(cores) // ranks)

@@ -1,0 +1,116 @@
+"""Sorts runs into arms, which are runs that differ only in their seed, and names the arms."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mathforge_verl.data.findings import listed
+from mathforge_verl.errors import MathforgeError
+from mathforge_verl.reports.records import ACCURACY, Run
+
+_ALWAYS_NAMED = ("method.name", "curriculum.name")
+# Other keys follow from these, and would make worse names.
+_NAMED_FIRST = (
+    *("fast_step", "model_path", "data.train_files", "steps", "algorithm.adv_estimator"),
+    *("actor_rollout_ref.actor.optim.lr", "actor_rollout_ref.rollout.n", "data.train_batch_size"),
+)
+UNSET = "(not set)"
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    name: str
+    runs: list[Run]
+
+    @property
+    def is_finished(self) -> bool:
+        return all(run.is_finished for run in self.runs)
+
+    @property
+    def counted(self) -> list[Run]:
+        """Its finished runs, if it has any. A run that has just begun would cut every curve short."""
+        return [run for run in self.runs if run.is_finished] or self.runs
+
+
+def shared_steps(runs: Sequence[Run], key: str = ACCURACY) -> np.ndarray:
+    return reduce(np.intersect1d, (run.steps_with(key) for run in runs))
+
+
+def pairs_of(runs: Sequence[Run], others: Sequence[Run]) -> list[tuple[Run, Run]]:
+    return [(run, other) for run in runs for other in others if run.seeds == other.seeds]
+
+
+def sort_into_arms(runs: Sequence[Run]) -> list[Arm]:
+    """In the order of their first runs."""
+    groups: dict[str, dict[Any, Run]] = {}
+    for run in runs:
+        repeats = groups.setdefault(shown(sorted(run.settings.items())), {})
+        if (twin := repeats.setdefault(run.seeds, run)) is not run:
+            raise MathforgeError(
+                f"{twin.folder.path} and {run.folder.path} have the same settings and seed, so they are no "
+                "independent runs. Leave one out."
+            )
+    members = [list(repeats.values()) for repeats in groups.values()]
+    names = _names([its[0] for its in members])
+    return [Arm(name, its) for name, its in zip(names, members, strict=True)]
+
+
+def shown(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def differing_settings(runs: Sequence[Run]) -> dict[str, list[str]]:
+    """For each key that differs, every run's value."""
+    order = [*_ALWAYS_NAMED, *_NAMED_FIRST]
+    keys = sorted(
+        {key for run in runs for key in run.settings},
+        key=lambda key: (order.index(key) if key in order else len(order), key.startswith("digest"), key),
+    )
+    values = {key: [run.settings.get(key, UNSET) for run in runs] for key in keys}
+    return {key: list(map(shown, its)) for key, its in values.items() if any(value != its[0] for value in its)}
+
+
+def _names(runs: Sequence[Run]) -> list[str]:
+    """The method, the curriculum if it varies, and then only what tells arms of one name apart."""
+    differing = differing_settings(runs)
+    names = [_method(run) for run in runs]
+    if curricula := differing.get("curriculum.name"):
+        names = [f"{name}, {curriculum}" for name, curriculum in zip(names, curricula, strict=True)]
+    leaves = Counter(key.rpartition(".")[2] for key in differing)
+    for key, values in differing.items():
+        leaf = key.rpartition(".")[2]
+        for name in set(names):
+            rows = [row for row, other in enumerate(names) if other == name]
+            if len(distinct := {values[row] for row in rows}) > 1:
+                is_path = key.endswith(("path", "files")) and len({Path(v).name for v in distinct}) == len(distinct)
+                for row in rows:
+                    value = Path(values[row]).name.strip('"]') if is_path else values[row]
+                    names[row] += f", {leaf if leaves[leaf] == 1 else key}={value}"
+    return [f"{name} (simulated)" if run.is_simulated else name for name, run in zip(names, runs, strict=True)]
+
+
+def _method(run: Run) -> str:
+    name = run.settings.get("method.name", "verl")
+    return str(run.settings.get("algorithm.adv_estimator", name) if name == "verl" else name)
+
+
+def choose_baseline(arms: Sequence[Arm], wanted: str | None) -> Arm:
+    """`wanted` is one of an arm's run folders, its name, or parts of its name such as grpo,uniform."""
+    if wanted is None:
+        return arms[0]
+    parts = {part.strip() for part in wanted.split(",")}
+    for fits in (
+        lambda arm: arm.name == wanted,
+        lambda arm: any(run.folder.path.resolve() == Path(wanted).resolve() for run in arm.runs),
+        lambda arm: any(run.folder.path.name == wanted for run in arm.runs),
+        lambda arm: parts <= set(arm.name.removesuffix(" (simulated)").split(", ")),
+    ):
+        if len(found := list(filter(fits, arms))) == 1:
+            return found[0]
+    raise MathforgeError(f"--baseline {wanted} must name exactly one of: {listed(arm.name for arm in arms)}.")

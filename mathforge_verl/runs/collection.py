@@ -1,0 +1,36 @@
+"""A folder of run folders, as `compare` and `simulate` write it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from mathforge_verl.errors import MathforgeError
+from mathforge_verl.runs.files import read_state, write_state
+from mathforge_verl.runs.folder import RunFolder
+
+_ORDER_FILE = "runs.json"
+
+
+def check_collection(folder: Path) -> None:
+    if RunFolder(folder).manifest.exists():
+        raise MathforgeError(f"{folder} holds a single run. Choose another folder for several.")
+
+
+def list_runs(folder: Path, names: Sequence[str]) -> None:
+    """Records their order, since a report takes the first as its baseline."""
+    write_state(folder / _ORDER_FILE, {"runs": list(dict.fromkeys([*names, *_listed(folder)]))})
+
+
+def _listed(folder: Path) -> list[str]:
+    return read_state(folder / _ORDER_FILE)["runs"] if (folder / _ORDER_FILE).exists() else []
+
+
+def runs_in(path: Path) -> list[RunFolder]:
+    """The run at `path`, or those directly inside it."""
+    if RunFolder(path).manifest.is_file():
+        return [RunFolder(path)]
+    if not path.is_dir():
+        raise MathforgeError(f"There is no run folder at {path}.")
+    names = dict.fromkeys([*_listed(path), *sorted(child.name for child in path.iterdir() if child.is_dir())])
+    if not (runs := [run for name in names if (run := RunFolder(path / name)).manifest.is_file()]):
+        raise MathforgeError(f"{path} is not a run folder and holds none: there is no {RunFolder(path).manifest.name}.")
+    return runs

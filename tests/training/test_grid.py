@@ -1,0 +1,60 @@
+from pathlib import Path
+
+import pytest
+
+from mathforge_verl.errors import MathforgeError
+from mathforge_verl.training.compose import compose
+from mathforge_verl.training.grid import plan_grid
+from mathforge_verl.training.questions import read_questions
+from tests.tiny import graded_problems, write_problems
+
+BASE = ["hardware=cpu", "model_path=org/model", "data.train_files=train.parquet", "steps=25"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_problems("train.parquet", graded_problems())
+
+
+def test_each_run_has_its_own_folders_and_name_and_all_share_their_validation(tmp_path):
+    grid = plan_grid([*BASE, "method=grpo,dgpo", "seed=range(2)", "run_dir=grid", "trainer.rollout_data_dir=dump"])
+    assert list(grid.runs) == [f"{method}-uniform-seed{seed}" for seed in (0, 1) for method in ("grpo", "dgpo")]
+    for name, config in grid.runs.items():
+        trainer = config.trainer
+        assert name == f"{config.method.name}-uniform-seed{config.actor_rollout_ref.rollout.seed}"
+        assert (trainer.experiment_name, trainer.test_freq) == (name, 3)
+        assert Path(trainer.default_local_dir) == Path(config.run_dir, "checkpoints")
+        assert (Path(config.run_dir), Path(trainer.rollout_data_dir)) == (grid.folder / name, tmp_path / "dump" / name)
+    assert len({tuple(read_questions(config).val.ids) for config in grid.runs.values()}) == 1
+    assert len({tuple(read_questions(compose([*BASE, f"seed={seed}"])).val.ids) for seed in (0, 1)}) == 2
+
+
+def test_a_grid_that_grows_keeps_its_folders():
+    (small,) = plan_grid([*BASE, "method=grpo"]).runs.values()
+    larger = plan_grid([*BASE, "steps=50", "method=grpo,grpo", "seed=0,1"]).runs.values()
+    assert [config.run_dir for config in larger] == [small.run_dir, small.run_dir.replace("seed0", "seed1")]
+
+
+def test_awkward_values_give_safe_and_different_folders():
+    grid = plan_grid([*BASE, "prompt.system='a, b','a; b','../..'", "+trainer.extra=[1,2]", "trainer.test_freq=-1"])
+    assert [config.prompt.system for config in grid.runs.values()] == ["a, b", "a; b", "../.."]
+    for config in grid.runs.values():
+        assert (Path(config.run_dir).resolve().parent, config.trainer.test_freq) == (grid.folder, -1)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["method=grpo,dgop"], "With method=dgop: Unknown method 'dgop'"),
+        (["seed=range(1000000000)"], "the limit is 1,000"),
+        (["seed=range(0)"], "has no values"),
+        (["seed=interval(0,1)"], "List the values of seed"),
+        (["run_dir=a,b"], "run_dir takes one folder"),
+        (["data.train_files=a.parquet,b.parquet"], "differ in data.train_files, so they would validate on different"),
+        (["data.val_files=a.parquet,b.parquet"], "differ in data.val_files"),
+    ],
+)
+def test_refusals(overrides, message):
+    with pytest.raises(MathforgeError, match=message):
+        plan_grid([*BASE, *overrides])
