@@ -48,6 +48,10 @@ USES = {
     f"{FSDP}:FSDPEngine.__init__": "self._autocast_dtype =",
     "verl.workers.rollout.base:get_rollout_class": "_ROLLOUT_REGISTRY[(rollout_name, mode)]",
     "verl.single_controller.ray.base:create_colocated_worker_cls": "self.worker_dict = {}",
+    f"{AGENT}._agent_loop_postprocess": "fields=list_of_dict_to_tensordict(fields)",
+    "verl.experimental.agent_loop.agent_loop:AgentLoopWorker._run_agent_loop": "hydra.utils.instantiate(",
+    "transfer_queue.interface:init": "_TQ_CONTROLLER = TransferQueueController.options(",
+    "transfer_queue.interface:_init_from_existing": "if _TQ_CONTROLLER is None:",
     "ray._private.node:Node.start_head_processes": "self.start_api_server(",
 }
 

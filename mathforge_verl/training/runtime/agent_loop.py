@@ -4,12 +4,14 @@ import asyncio
 import hashlib
 import logging
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
+import hydra
 import ray
 from tensordict import TensorDict
 from verl.experimental.agent_loop import AgentLoopOutput
-from verl.experimental.agent_loop.agent_loop import create_continuous_token_builder
+from verl.experimental.agent_loop import agent_loop as verls_loop
 from verl.trainer.ppo.v1.agent_loop_tq import AgentLoopManagerTQ, AgentLoopWorkerTQ
 
 from mathforge_verl.data.prompt_format import PromptFormat
@@ -17,6 +19,7 @@ from mathforge_verl.errors import MathforgeError
 from mathforge_verl.grading import opens_thinking
 from mathforge_verl.training.accuracy import accuracy_of
 from mathforge_verl.training.parts import uses_our_grader
+from mathforge_verl.training.runtime.row_buffer import RowBuffer
 
 _PROMPT_TAIL_TOKENS = 16
 _SECONDS_BETWEEN_LOOKS = 10
@@ -37,13 +40,21 @@ class _FirstTimeOnly(logging.Filter):
         return is_new
 
 
+def _instantiate(config: Any, **arguments: Any) -> Any:
+    """veRL builds an agent loop for every response, and Hydra takes over a millisecond to hand it the arguments."""
+    if list(config) == ["_target_"]:
+        return hydra.utils.get_class(config["_target_"])(**arguments)
+    return hydra.utils.instantiate(config, **arguments)
+
+
 class SeededAgentWorker(AgentLoopWorkerTQ.__ray_actor_class__):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._graded = 0
+        self._graded, self._rows = 0, RowBuffer(self._agent_loop_postprocess)
+        verls_loop.hydra = SimpleNamespace(utils=SimpleNamespace(instantiate=_instantiate))
         self._failure: asyncio.Future | None = None
         # veRL repeats its warning about the prompt builder for every response.
-        logging.getLogger(create_continuous_token_builder.__module__).addFilter(_FirstTimeOnly())
+        logging.getLogger(verls_loop.create_continuous_token_builder.__module__).addFilter(_FirstTimeOnly())
 
     def use_format(self, prompt_format: PromptFormat) -> None:
         self._format = prompt_format
@@ -60,9 +71,10 @@ class SeededAgentWorker(AgentLoopWorkerTQ.__ray_actor_class__):
     async def finish(self) -> None:
         """Returns once every response is graded and stored, or raises the first failure at once."""
         if self._failure is not None:
-            stored = asyncio.gather(*self.background_tasks)
-            await asyncio.wait([self._failure, stored], return_when=asyncio.FIRST_COMPLETED)
-            (self._failure if self._failure.done() else stored).result()
+            graded = asyncio.gather(*self.background_tasks)
+            await asyncio.wait([self._failure, graded], return_when=asyncio.FIRST_COMPLETED)
+            (self._failure if self._failure.done() else graded).result()
+            await self._rows.store()
 
     async def _run_agent_loop(self, sampling_params: dict[str, Any], trajectory: dict[str, Any], **row: Any) -> Any:
         try:
