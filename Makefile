@@ -7,7 +7,11 @@ BIN := .venv/bin
 # Without bytecode, each of veRL's processes takes three times as long to start.
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode
 
-.PHONY: install install-gpu demo test test-all lint bench bench-step bench-demo bench-grading bench-curricula constraints
+# Each is a script in benchmarks/ that takes no argument.
+BENCHMARKS := update rollout advantages overhead commands demo
+
+.PHONY: install install-gpu demo test test-all test-wheel test-installs dist lint constraints \
+	bench bench-step bench-grading bench-curricula $(BENCHMARKS:%=bench-%)
 .NOTPARALLEL:
 
 install: .venv/installed
@@ -33,19 +37,30 @@ test: install
 test-all: install
 	$(BIN)/pytest
 
+# The wheel is built from the sdist, so this checks both.
+dist: install
+	rm -rf dist
+	$(BIN)/uv build --quiet --python $(BIN)/python
+
+test-wheel: dist
+	tests/check_install.sh dist/*.whl
+
+test-installs: test-wheel
+	tests/check_install.sh "git+file://$(CURDIR)"
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: bench-step bench-demo bench-grading bench-curricula
+bench: bench-step $(BENCHMARKS:%=bench-%) bench-grading bench-curricula
 
 bench-step: .venv-trl/installed
 	$(BIN)/python benchmarks/step.py --trl-python .venv-trl/bin/python
 
-bench-demo: install
-	$(BIN)/python benchmarks/demo.py
+$(BENCHMARKS:%=bench-%): bench-%: install
+	$(BIN)/python benchmarks/$*.py
 
 bench-grading: .venv-grading/installed
 	$(BIN)/python benchmarks/grading.py '$(GRADING_DATA)' --math-verify-python .venv-grading/bin/python

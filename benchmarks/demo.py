@@ -6,7 +6,7 @@ python benchmarks/demo.py --seeds 0 1 2
 import argparse
 import tempfile
 
-from watch import MATHFORGE, machine, watch
+from watch import MATHFORGE, machine, memory, watch
 
 from mathforge_verl.runs import RunFolder
 
@@ -21,13 +21,14 @@ def main() -> None:
     for seed in arguments.seeds:
         with tempfile.TemporaryDirectory() as folder:
             command = [MATHFORGE, "train", "recipe=demo", f"seed={seed}", f"run_dir={folder}", *arguments.overrides]
-            cost = watch(command, measure_memory=True)
+            sizes: list[int] = []
+            seconds = watch(command, lambda process, sizes=sizes: sizes.append(memory(process)), every=1)
             before, *_, after = (
                 row["val/accuracy"] for row in RunFolder(folder).read_metrics() if "val/accuracy" in row
             )
         print(
             f"| {seed} | {before:.1%} | {after:.1%} | {100 * (after - before):.1f} "
-            f"| {cost.seconds:.0f} | {cost.gigabytes:.1f} |",
+            f"| {seconds:.0f} | {max(sizes) / 1e9:.1f} |",
             flush=True,
         )
 

@@ -1,4 +1,4 @@
-"""Runs a command, and measures its wall time and the peak memory of all its processes."""
+"""Runs a command, and measures its wall time and the memory of all its processes."""
 
 import contextlib
 import platform
@@ -6,39 +6,38 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import psutil
 
 MATHFORGE = Path(sys.executable).with_name("mathforge")
-_SECONDS_BETWEEN_SAMPLES = 1
+REPOSITORY = Path(__file__).resolve().parents[1]
+sys.path.append(str(REPOSITORY))  # For the tests' tiny model.
 
 
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    gigabytes: float
-
-
-def watch(command: Sequence[object], measure_memory: bool = False) -> Cost:
-    """Reading memory takes CPU time from the command, so leave it off where steps are compared."""
-    begun, peak = time.perf_counter(), 0
+def watch(
+    command: Sequence[object],
+    look: Callable[[psutil.Process], object] = lambda process: None,
+    folder: str | None = None,
+    code: int = 0,
+    every: float = 0.02,
+) -> float:
+    """Returns its seconds. `look` is called while it runs."""
+    begun = time.perf_counter()
     with tempfile.TemporaryFile("w+") as output:
-        process = psutil.Popen(list(map(str, command)), stdout=output, stderr=subprocess.STDOUT)
+        process = psutil.Popen(list(map(str, command)), stdout=output, stderr=subprocess.STDOUT, cwd=folder)
         while process.poll() is None:
-            if measure_memory:
-                peak = max(peak, _memory(process))
-            time.sleep(_SECONDS_BETWEEN_SAMPLES)
-        if process.returncode:
+            time.sleep(every)
+            look(process)
+        if process.returncode != code:
             output.seek(0)
             sys.exit(f"{command[0]} failed:\n{output.read()[-4000:]}")
-    return Cost(time.perf_counter() - begun, peak / 1e9)
+    return time.perf_counter() - begun
 
 
-def _memory(root: psutil.Process) -> int:
-    """Proportional set size, in which pages that processes share count once."""
+def memory(root: psutil.Process) -> int:
+    """Proportional set size, in which pages that processes share count once. Reading it slows the command."""
     total = 0
     with contextlib.suppress(psutil.NoSuchProcess):
         for process in (root, *root.children(recursive=True)):
@@ -48,5 +47,5 @@ def _memory(root: psutil.Process) -> int:
 
 
 def machine() -> str:
-    memory = psutil.virtual_memory().total / 1e9
-    return f"{psutil.cpu_count()} {platform.machine()} cores, {memory:.0f} GB, Python {platform.python_version()}"
+    gigabytes = psutil.virtual_memory().total / 1e9
+    return f"{psutil.cpu_count()} {platform.machine()} cores, {gigabytes:.0f} GB, Python {platform.python_version()}"

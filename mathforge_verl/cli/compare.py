@@ -3,9 +3,14 @@
 import argparse
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mathforge_verl.cli.report import add_analysis_options, check_analysis_options, write_and_show
 from mathforge_verl.cli.run_options import add_config_options, config_sources, stopping_on_signals
+from mathforge_verl.errors import MathforgeError
+
+if TYPE_CHECKING:
+    from mathforge_verl.training.grid import Grid
 
 _EXAMPLES = """\
 examples:
@@ -40,6 +45,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     grid, display = plan_grid(*config_sources(arguments)), ComparisonDisplay()
     check_analysis_options(arguments, grid.folder / "report.html")
+    if arguments.baseline:
+        _check_baseline(arguments.baseline, grid)
     if arguments.dry_run:
         print(*(config.run_dir for config in grid.runs.values()), sep="\n")
         return 0
@@ -49,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
         print("Stopped. Run the same command to go on.", file=sys.stderr)
         return stopping.exit_code
     try:
-        folders = [Path(config.run_dir) for name, config in grid.runs.items()]
+        folders = [Path(config.run_dir) for config in grid.runs.values()]
         # The folder of a run that was refused may hold one with other settings.
         ours = [folder for folder in folders if folder.name not in failures or folder.name in display.started]
         if ours := [folder for folder in ours if RunFolder(folder).has_results]:
@@ -60,3 +67,13 @@ def run(arguments: argparse.Namespace) -> int:
     if failures:
         print(f"{len(failures)} of {len(grid.runs)} runs failed. The same command tries them again.", file=sys.stderr)
     return int(bool(failures))
+
+
+def _check_baseline(wanted: str, grid: "Grid") -> None:
+    """Before the training, not after it."""
+    words = {part.strip() for part in wanted.split(",") if "=" not in part}
+    names = (
+        {config.method.name, config.algorithm.adv_estimator, config.curriculum.name} for config in grid.runs.values()
+    )
+    if Path(wanted).name not in grid.runs and not any(words <= its for its in names):
+        raise MathforgeError(f"--baseline {wanted} names no method, curriculum or run folder of the grid.")

@@ -1,10 +1,11 @@
 """Starts an embedded Ray or joins a cluster, and refuses one that a job would wait on for ever."""
 
+import math
 import os
 import signal
 import socket
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
@@ -67,16 +68,27 @@ def start_embedded(needs: Needs, scratch: Path, options: Mapping[str, Any]) -> N
         ray.init(**{**settings, "address": "local", "include_dashboard": False})
 
 
-def join(address: str, needs: Needs, options: Mapping[str, Any]) -> None:
-    """Once it returns, no other run of ours takes resources until `let_others_start`."""
+def join(
+    address: str, needs: Needs, options: Mapping[str, Any], say_while_waiting: Callable[[str], None] | None = None
+) -> None:
+    """Once it returns, no other run of ours takes resources until `let_others_start`.
+
+    With `say_while_waiting`, it waits for resources that are in use, for as long as its supervisor lets it.
+    """
     connect(address, options)
     check_size(needs)
-    _take_turn()
     deadline = time.monotonic() + _SECONDS_TO_RELEASE
-    while shortage := _shortage(needs, free_resources(), "free"):
+    while True:
+        _take_turn()
+        if not (shortage := _shortage(needs, free_resources(), "free")):
+            return
+        let_others_start()
         if time.monotonic() > deadline:
-            raise MathforgeError(f"{shortage} Wait for the cluster's other jobs, or stop them.")
-        time.sleep(0.2)
+            if not say_while_waiting:
+                raise MathforgeError(f"{shortage} Wait for the cluster's other jobs, or stop them.")
+            say_while_waiting(f"Waiting. {shortage}")
+            deadline = math.inf
+        time.sleep(1)
 
 
 def connect(address: str, options: Mapping[str, Any]) -> None:

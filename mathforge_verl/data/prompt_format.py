@@ -1,5 +1,6 @@
 """How a problem becomes prompt tokens, and where a response ends. Every command that prompts a model uses this."""
 
+import functools
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -136,9 +137,7 @@ class PromptFormat:
 
     def text(self, tokenizer: Any, response: Sequence[int]) -> str:
         """Without special tokens, but with the thinking tags even where they are special: the grader needs them."""
-        added = tokenizer.added_tokens_decoder
-        hidden = {number for number, token in added.items() if token.special and token.content not in _THINKING_TAGS}
-        hidden.update(self.stop_tokens)
+        hidden = _special_tokens(tokenizer).union(self.stop_tokens)
         return tokenizer.decode([token for token in response if token not in hidden])
 
     def save(self, folder: str | Path) -> None:
@@ -157,6 +156,12 @@ class PromptFormat:
             return cls(**saved | {"stop_tokens": tuple(saved["stop_tokens"])})
         except (ValueError, KeyError, TypeError) as error:
             raise MathforgeError(f"{file} is damaged: {error!r}") from error
+
+
+@functools.lru_cache(maxsize=4)
+def _special_tokens(tokenizer: Any) -> frozenset[int]:
+    added = tokenizer.added_tokens_decoder.items()
+    return frozenset(number for number, token in added if token.special and token.content not in _THINKING_TAGS)
 
 
 def _end_of_turn(tokenizer: Any, template: str) -> int | None:

@@ -1,1 +1,1 @@
-"""Statistics over runs, and the report that shows them. docs/reports.md describes it."""
+"""Statistics over runs, and the report that shows them. docs/comparing.md describes it."""

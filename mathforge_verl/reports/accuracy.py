@@ -55,5 +55,6 @@ def final_result(arm: Arm, baseline: Arm, comparisons: int) -> Result:
         return Result(accuracy, None, "not compared: no validation in common")
     differences = [run.at(step) - other.at(their_step) for run, other in pairs]
     difference = over_seeds(differences, max(run.resolution for run in runs + others), comparisons, least=-1)
-    words = verdict(difference) + ("" if are_finished else f" at step {step}")
-    return Result(accuracy, difference, words if arm.is_finished and baseline.is_finished else f"{words}, so far")
+    if left_out := arm.left_out + baseline.left_out:  # They may be the ones that collapsed.
+        return Result(accuracy, difference, f"no claim: {left_out} unfinished left out")
+    return Result(accuracy, difference, verdict(difference) + ("" if are_finished else f" at step {step}, so far"))

@@ -16,6 +16,9 @@ from mathforge_verl.reports.records import Run, read_run
 from mathforge_verl.reports.scoring import SCORING_COSTS, Scoring
 from mathforge_verl.runs import RunFolder
 from mathforge_verl.runs.collection import runs_in
+from mathforge_verl.runs.settings import any_of, may_change
+
+_sets_the_measure = any_of("grading.*", "reward.custom_reward_function.*", "*.val_kwargs.*")
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,7 @@ def _with_scoring(run: Run, given: Sequence[float] | None) -> Run:
 def _summary(arm: Arm, baseline: Arm, comparisons: int, target: float | None, at_step: int | None) -> ArmSummary:
     runs = arm.counted
     # The same accuracy on other questions is another target.
-    is_comparable = bool({run.questions for run in runs} & {run.questions for run in baseline.runs})
+    is_comparable = {run.questions for run in runs} <= {run.questions for run in baseline.runs}
     target = target if is_comparable else None
     return ArmSummary(
         arm.name,
@@ -142,7 +145,14 @@ def _samples(run: Run) -> list[dict[str, Any]]:
 def _notes(arms: Sequence[Arm]) -> Iterator[str]:
     if any(arm.runs[0].is_simulated for arm in arms):
         yield "Simulated arms have no language model. Their accuracy is the mean solve rate of the training pool."
+    runs = [run for arm in arms for run in arm.runs]
+    if measuring := list(filter(_sets_the_measure, differing_settings(runs))):
+        yield f"The runs differ in {', '.join(measuring[:3])}, so their accuracies may not measure the same thing."
+    if sharing := sum((run.series("perf/runs_at_once") > 1).any() for run in runs):
+        yield f"{sharing} of {len(runs)} runs trained beside others, which may have added to their seconds."
     for arm in arms:
+        if speed := [key for key in differing_settings(arm.runs) if may_change(key)]:
+            yield f"The runs of {arm.name} differ in {', '.join(speed[:3])}, which may change their seconds."
         for run in arm.runs:
             if not run.is_finished:
                 left_out = "" if run in arm.counted else ", and is left out of its arm's figures"

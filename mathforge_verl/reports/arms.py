@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -37,6 +37,10 @@ class Arm:
         """Its finished runs, if it has any. A run that has just begun would cut every curve short."""
         return [run for run in self.runs if run.is_finished] or self.runs
 
+    @property
+    def left_out(self) -> int:
+        return len(self.runs) - len(self.counted)
+
 
 def shared_steps(runs: Sequence[Run], key: str = ACCURACY) -> np.ndarray:
     return reduce(np.intersect1d, (run.steps_with(key) for run in runs))
@@ -48,17 +52,33 @@ def pairs_of(runs: Sequence[Run], others: Sequence[Run]) -> list[tuple[Run, Run]
 
 def sort_into_arms(runs: Sequence[Run]) -> list[Arm]:
     """In the order of their first runs."""
-    groups: dict[str, dict[Any, Run]] = {}
-    for run in runs:
-        repeats = groups.setdefault(shown(sorted(run.settings.items())), {})
-        if (twin := repeats.setdefault(run.seeds, run)) is not run:
-            raise MathforgeError(
-                f"{twin.folder.path} and {run.folder.path} have the same settings and seed, so they are no "
-                "independent runs. Leave one out."
-            )
-    members = [list(repeats.values()) for repeats in groups.values()]
+    members = [
+        part
+        for runs_alike in _grouped(runs, lambda run: run.identity)
+        # One seed twice is a comparison of what is left, such as micro-batch sizes.
+        for part in (_grouped(runs_alike, lambda run: run.settings) if _twins(runs_alike) else [runs_alike])
+    ]
+    for twin, run in filter(None, map(_twins, members)):
+        raise MathforgeError(
+            f"{twin.folder.path} and {run.folder.path} have the same settings and seed, so they are no "
+            "independent runs. Leave one out."
+        )
     names = _names([its[0] for its in members])
     return [Arm(name, its) for name, its in zip(names, members, strict=True)]
+
+
+def _grouped(runs: Sequence[Run], key: Callable[[Run], dict[str, Any]]) -> list[list[Run]]:
+    groups: list[list[Run]] = []
+    for run in runs:
+        if group := next((group for group in groups if key(group[0]) == key(run)), None):
+            group.append(run)
+        else:
+            groups.append([run])
+    return groups
+
+
+def _twins(runs: Sequence[Run]) -> tuple[Run, Run] | None:
+    return next(((run, other) for run, other in pairs_of(runs, runs) if run is not other), None)
 
 
 def shown(value: Any) -> str:
@@ -101,7 +121,7 @@ def _method(run: Run) -> str:
 
 
 def choose_baseline(arms: Sequence[Arm], wanted: str | None) -> Arm:
-    """`wanted` is one of an arm's run folders, its name, or parts of its name such as grpo,uniform."""
+    """`wanted` is one of an arm's run folders, its name, or parts of its name such as grpo. The first counts."""
     if wanted is None:
         return arms[0]
     parts = {part.strip() for part in wanted.split(",")}
@@ -111,6 +131,6 @@ def choose_baseline(arms: Sequence[Arm], wanted: str | None) -> Arm:
         lambda arm: any(run.folder.path.name == wanted for run in arm.runs),
         lambda arm: parts <= set(arm.name.removesuffix(" (simulated)").split(", ")),
     ):
-        if len(found := list(filter(fits, arms))) == 1:
-            return found[0]
-    raise MathforgeError(f"--baseline {wanted} must name exactly one of: {listed(arm.name for arm in arms)}.")
+        if found := next(filter(fits, arms), None):
+            return found
+    raise MathforgeError(f"--baseline {wanted} names none of: {listed(arm.name for arm in arms)}.")

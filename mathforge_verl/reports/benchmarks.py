@@ -16,7 +16,7 @@ from mathforge_verl.reports.records import Run
 from mathforge_verl.reports.statistics import QUESTIONS, Estimate, over_questions, over_seeds, verdict
 from mathforge_verl.runs.files import read_state
 
-_DECODING = ("temperature", "top_p", "top_k", "max_tokens")
+_CONDITIONS = ("temperature", "top_p", "top_k", "max_tokens", "system", "instruction", "template_options")
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,8 @@ def _evaluations(run: Run) -> Iterator[tuple[_Test, _Scores]]:
 def _tests(results: dict[str, Any], run: Run) -> Iterator[tuple[_Test, _Scores]]:
     step, benchmarks = results["model"]["step"], results["benchmarks"]
     when = "" if run.is_finished and step == run.last_step else f" at step {step}"
-    conditions = (*((key, results["settings"].get(key)) for key in _DECODING), ("last_number", results["last_number"]))
+    conditions = tuple((key, shown(results["settings"].get(key))) for key in _CONDITIONS)
+    conditions += (("last_number", shown(results["last_number"])),)
     tests = {name: [name] for name in benchmarks}
     if len(benchmarks) > 1:
         tests[f"average of {len(benchmarks)}"] = sorted(benchmarks)

@@ -29,7 +29,7 @@ class Reaching:
 @dataclass(frozen=True)
 class ExtraSteps:
     at_step: int
-    steps: int  # that the baseline needs beyond `at_step`; if it never gets there, all that it has
+    steps: int  # that the baseline needs beyond the arm's; if it never gets there, all that it has
     is_reached: bool
 
 
@@ -45,7 +45,8 @@ def spent(run: Run, cost: str) -> Floats:
     by_step = seconds_by_step(run) if cost == "seconds" else run.series(keys[cost])
     if not np.isfinite(by_step).any():
         return by_step
-    return (run.scoring[cost] or 0) + np.where(run.steps > 0, by_step, 0).cumsum()
+    first = np.nan_to_num(by_step[:1])  # The validation before training has no costs.
+    return (run.scoring[cost] or 0) + np.concatenate([first, by_step[1:]]).cumsum()
 
 
 def accuracy_curves(runs: Sequence[Run]) -> tuple[np.ndarray, Floats]:
@@ -78,20 +79,19 @@ def _first_at(steps: np.ndarray, accuracies: Floats, target: float) -> int | Non
 
 def extra_steps(arm: Arm, baseline: Arm, at_step: int | None) -> ExtraSteps | None:
     """AdaRFT's measure (arXiv:2504.05520): how much longer the baseline takes to where the arm is at a step."""
-    (steps, ours), (their_steps, theirs) = _smoothed(arm), _smoothed(baseline)
-    if not len(steps) or not len(their_steps):
+    if not len(steps := shared_steps(arm.counted + baseline.counted)):
         return None
-    wanted = min(at_step or _SHARE_OF_THE_RUN * min(steps[-1], their_steps[-1]), their_steps[-1])
-    row = np.searchsorted(steps, wanted + _ROUNDING) - 1
-    if row < 0 or not (step := int(steps[row])):
+    ours, theirs = _smoothed(arm, steps), _smoothed(baseline, steps)
+    row = np.searchsorted(steps, (at_step or _SHARE_OF_THE_RUN * steps[-1]) + _ROUNDING) - 1
+    if row < 0 or not steps[row]:
         return None
-    found = _first_at(their_steps, theirs, ours[row])
-    return ExtraSteps(step, int(their_steps[-1] if found is None else found) - step, found is not None)
+    # From where the arm first got there, or a curve that sags would be behind itself.
+    first, found = _first_at(steps, ours, ours[row]) or 0, _first_at(steps, theirs, ours[row])
+    return ExtraSteps(int(steps[row]), int(steps[-1] if found is None else found) - first, found is not None)
 
 
-def _smoothed(arm: Arm) -> tuple[np.ndarray, Floats]:
-    steps, accuracies = accuracy_curves(arm.counted)
-    curve = accuracies.mean(axis=0)
+def _smoothed(arm: Arm, steps: np.ndarray) -> Floats:
+    curve = np.mean([run.series(ACCURACY)[run.rows_of(steps)] for run in arm.counted], axis=0)
     for row in range(1, len(curve)):
         curve[row] += _SMOOTHING * (curve[row - 1] - curve[row])
-    return steps, curve
+    return curve

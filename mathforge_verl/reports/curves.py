@@ -11,7 +11,7 @@ from mathforge_verl.reports.costs import COSTS, accuracy_curves, mean_spent, sec
 from mathforge_verl.reports.records import Run
 from mathforge_verl.theory.bands import BANDS
 
-_MOST_POINTS = 50
+_MOST_POINTS = 25
 _STAGES = {
     "generation and grading": ("gen", "reward"),
     "log-probs and values": ("old_log_prob", "ref", "values"),

@@ -2,10 +2,8 @@
 
 import hashlib
 import math
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass
-from fnmatch import translate
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,19 +16,26 @@ from mathforge_verl.algorithms.groups import Floats
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.reports.scoring import Scoring, scoring_of
 from mathforge_verl.runs import RunFolder
-from mathforge_verl.runs.settings import flatten
+from mathforge_verl.runs.settings import any_of, flatten, may_change
 
 ACCURACY = "val/accuracy"
 
-_PREFIXES = ("val/accuracy", "train/", "groups/", "curriculum/", "gradient_mass/", "timing_s/")
+_PREFIXES = ("val/accuracy", "train/", "groups/", "curriculum/", "gradient_mass/", "timing_s/", "perf/runs")
 _SEEDS = ("seed", "data.seed", "actor_rollout_ref.rollout.seed")
-# Runs that differ only in these are repeats of one arm.
-_BOOKKEEPING = (
+_is_bookkeeping = any_of(
     *("*seed", "run_dir", "notes", "stall_minutes", "accept_code_changes", "final_validation", "ray_kwargs.*"),
     *("*.experiment_name", "*.project_name", "trainer.*_dir", "trainer.*_freq", "trainer.logger", "*profiler.*"),
     *("trainer.max_*_ckpt_to_keep", "trainer.resume_mode", "trainer.val_before_train", "trainer.log_val_generations"),
 )
-_IS_BOOKKEEPING = re.compile("|".join(map(translate, _BOOKKEEPING))).match
+# A run may change these as it goes on, but they are what people compare.
+_makes_an_arm = any_of("steps", "fast_step", "trainer.total_epochs", "trainer.resume_from_path")
+_MODEL, _CODE, _TRAINING, _VALIDATION = (f"digest of {what}" for what in ("model", "code", "pool", "validation"))
+# The paths that a digest stands in for.
+_PATHS = {
+    _MODEL: ("model_path", "actor_rollout_ref.model.path", "critic.model.path"),
+    _TRAINING: ("data.train_files",),
+    _VALIDATION: ("data.val_files",),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +51,13 @@ class Run:
     questions: str | None  # stands for the validation questions
     question_count: int | None
     scoring: Scoring
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """The settings that its repeats share, wherever their files lie and however they fit in memory."""
+        paths = {key for digest, keys in _PATHS.items() if digest in self.settings for key in keys}
+        keys = (key for key in self.settings if key not in paths and (_makes_an_arm(key) or not may_change(key)))
+        return {key: self.settings[key] for key in keys}
 
     @property
     def seed(self) -> Any:
@@ -83,12 +95,13 @@ def read_run(folder: RunFolder) -> Run | None:
         settings = dict(flatten(yaml.load(folder.config.read_bytes(), yaml.CSafeLoader)))
         steps, metrics = _columns(rows, folder.metrics)
         questions, count = _validation_questions(folder.val_data, settings.get("data.prompt_key", "prompt"))
+        digests = _digests(folder, manifest, settings, questions)
         planned = max(int(steps[-1]), settings.get("steps") or 0)
         return Run(
             folder,
             manifest["run_id"],
             tuple(settings.get(key) for key in _SEEDS),
-            {key: value for key, value in settings.items() if not _IS_BOOKKEEPING(key)} | dict(_contents(manifest)),
+            {key: value for key, value in settings.items() if not _is_bookkeeping(key)} | digests,
             is_simulated=bool(manifest.get("simulated")),
             is_finished=(manifest["finished_step"] or 0) >= planned,
             steps=steps,
@@ -109,11 +122,18 @@ def _columns(rows: list[dict[str, Any]], file: Path) -> tuple[np.ndarray, dict[s
     return steps, {key: np.array([row.get(key) for row in rows], np.float64) for key in keys}
 
 
-def _contents(manifest: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """A path may hold other weights or code from one run to the next."""
-    for key, name in (("model", "digest of the model"), ("code", "digest of your code")):
-        if digest := manifest["settings"].get(key):
-            yield name, digest
+def _digests(
+    folder: RunFolder, manifest: dict[str, Any], settings: dict[str, Any], questions: str | None
+) -> dict[str, Any]:
+    """A path may hold other weights, code or questions from one run to the next. What the seed drew is left out."""
+    digests = {_MODEL: manifest["settings"].get("model"), _CODE: manifest["settings"].get("code")}
+    has_split_seed = settings.get("split_seed") is not None
+    if has_split_seed or settings.get("data.val_files"):
+        if has_split_seed or settings.get("data.val_max_samples", -1) <= 0:
+            digests[_VALIDATION] = questions and questions[:12]
+        if settings.get("data.train_max_samples", -1) <= 0 and folder.train_data.exists():
+            digests[_TRAINING] = hashlib.sha256(folder.train_data.read_bytes()).hexdigest()[:12]
+    return {name: digest for name, digest in digests.items() if digest}
 
 
 def _validation_questions(file: Path, prompt_key: str) -> tuple[str | None, int | None]:

@@ -68,7 +68,7 @@ def _costs(report: Report) -> Table:
         [
             arm.name,
             *_cost_cells(arm.reaching, None if arm is baseline else baseline.reaching),
-            f"{arm.reaching.runs_reaching} of {arm.counted_runs}",
+            f"{arm.reaching.runs_reaching} of {arm.counted_runs}{_unfinished(arm)}",
             _extra_steps(arm.extra_steps),
         ]
         for arm in report.arms
@@ -79,9 +79,15 @@ def _costs(report: Report) -> Table:
         ["arm", *COSTS, "runs that reach it", "extra steps"],
         rows,
         "At the first validation where the mean over seeds reaches it, with scoring and discarded rollouts, and as a "
-        "multiple of the baseline's. These have no intervals and are no test. Extra steps: how many more the baseline "
-        "needs to match the arm at that step.",
+        "multiple of the baseline's. Seconds leave out start-up and validation. These figures are no test. "
+        "Extra steps: how many more the baseline needs to match what the arm has at that step.",
     )
+
+
+def _unfinished(arm: ArmSummary) -> str:
+    if left_out := len(arm.runs) - arm.counted_runs:
+        return f", without {left_out} unfinished"
+    return "" if arm.runs[0].is_finished else ", so far"
 
 
 def _cost_cells(reaching: Reaching, baseline: Reaching | None = None) -> list[str]:

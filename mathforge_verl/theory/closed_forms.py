@@ -4,7 +4,6 @@ Every function takes scalars or arrays that broadcast together, and returns a sc
 """
 
 import math
-from bisect import bisect_left
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from mathforge_verl.algorithms.groups import Floats
 from mathforge_verl.errors import MathforgeError
+
+Counts = NDArray[np.int64]
 
 # Sums over a group's outcomes take time and memory in proportion to G.
 LARGEST_GROUP = 2**20
@@ -76,7 +77,17 @@ def group_size_for_epsilon(epsilon: ArrayLike, p: ArrayLike) -> Any:
 
 def exact_group_size(epsilon: ArrayLike, p: ArrayLike) -> Any:
     """The smallest G whose E[σ] is at least 1 − ε of its limit."""
-    return _plain(np.vectorize(_exact_group_size, otypes=[np.int64])(_losses(epsilon), _mixed_rates(p)))
+    losses, rates = np.broadcast_arrays(_losses(epsilon), _mixed_rates(p))
+    wanted = ((1 - losses) * gradient_limit(rates) * (1 - 1e-14)).ravel()
+    # σ is concave in k / G, so E[σ] rises with G.
+    sizes = smallest_groups(
+        lambda cases, sizes: expected_gradient(rates.flat[cases], sizes) >= wanted[cases], rates.size, LARGEST_GROUP
+    )
+    for case in np.flatnonzero(sizes == 0):
+        raise MathforgeError(
+            f"At p = {rates.flat[case]:g}, ε = {losses.flat[case]:g} needs a group of over {LARGEST_GROUP:,} responses."
+        )
+    return _plain(sizes.reshape(rates.shape))
 
 
 def arcsine_objective(p: ArrayLike) -> Any:
@@ -140,24 +151,19 @@ def binomial_chances(p: ArrayLike, G: int) -> Floats:
     return chances / chances.sum(-1, keepdims=True)
 
 
-def smallest_group(is_enough: Callable[[int], bool], largest: int) -> int | None:
-    """The first G from 2 to `largest` that is enough, given that every larger one is too."""
-    too_small, enough = 1, 2
-    # Doubling first, because a trial's cost grows with G.
-    while not is_enough(enough):
-        if enough >= largest:
-            return None
-        too_small, enough = enough, min(largest, 2 * enough)
-    return bisect_left(range(enough), True, lo=too_small + 1, key=is_enough)
+def smallest_groups(is_enough: Callable[[Counts, Counts], Any], count: int, largest: int) -> Counts:
+    """For each of `count` cases, the first G from 2 to `largest` that is enough, or 0. Every larger one must be too.
 
-
-def _exact_group_size(epsilon: float, p: float) -> int:
-    wanted = (1 - epsilon) * gradient_limit(p) * (1 - 1e-14)
-    # σ is concave in k / G, so E[σ] rises with G.
-    size = smallest_group(lambda size: expected_gradient(p, size) >= wanted, LARGEST_GROUP)
-    if size is None:
-        raise MathforgeError(f"At p = {p:g}, ε = {epsilon:g} needs a group of over {LARGEST_GROUP:,} responses.")
-    return size
+    `is_enough` gets the numbers of some cases, and a G for each.
+    """
+    too_small, enough = np.ones(count, np.int64), np.zeros(count, np.int64)
+    while len(cases := np.flatnonzero((too_small < largest) & (enough != too_small + 1))):
+        below, above = too_small[cases], enough[cases]
+        # Doubling first, because a trial's cost grows with G.
+        sizes = np.where(above > 0, (below + above) // 2, np.minimum(2 * below, largest))
+        passed = is_enough(cases, sizes)
+        too_small[cases], enough[cases] = np.where(passed, below, sizes), np.where(passed, sizes, above)
+    return enough
 
 
 def _outcomes(size: float) -> Floats:

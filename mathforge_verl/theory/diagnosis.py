@@ -144,7 +144,8 @@ class _Histogram:
         return self._needed(share, lambda size: (self.gradient_kept(size) or 0) >= share)
 
     def _needed(self, share: float, is_enough: Callable[[int], bool]) -> Needed:
-        return Needed(share, forms.smallest_group(is_enough, self.largest), self.largest)
+        (size,) = forms.smallest_groups(lambda _, sizes: is_enough(int(sizes[0])), 1, self.largest).tolist()
+        return Needed(share, size or None, self.largest)
 
 
 def _is_extreme(rates: Floats) -> np.ndarray:

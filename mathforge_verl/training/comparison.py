@@ -42,8 +42,9 @@ def compare(
         report(name, event)
 
     with locked(grid.folder):
-        list_runs(grid.folder, list(grid.runs))
+        list_runs(grid.folder, list(grid.runs), grid.marks)
         runs = [run for name, config in grid.runs.items() if (run := _Run(name, config, tell)).has_work()]
+        runs.sort(key=lambda run: run.config.seed)  # So that a comparison that is cut short has whole pairs.
         if runs:
             with _shared_ray([run.config for run in runs], at_once, grid.folder / "ray.log") as shared:
                 tell(None, Note(f"Training {len(runs)} run(s), {shared.runs_at_once} at a time, in {grid.folder}"))
@@ -63,9 +64,14 @@ class _Run:
             if not is_finished(self.config):
                 return True
             self._report(self.name, Ended(was_finished=True))
-        except MathforgeError as error:
-            self._report(self.name, Ended(failure=str(error)))
+        except Exception as error:
+            self._fail(error)
         return False
+
+    def _fail(self, error: Exception) -> None:
+        """Whatever goes wrong with one run, a plug-in's error too, must not end the others."""
+        cause = str(error) if isinstance(error, MathforgeError) else f"{type(error).__name__}: {error}"
+        self._report(self.name, Ended(failure=cause))
 
     def train(self, shared: SharedRay, stop: threading.Event) -> None:
         if stop.is_set() or self.interrupt.is_set():
@@ -74,8 +80,8 @@ class _Run:
             folder = train(self.config, self._hear, stop, interrupt=self.interrupt, shared=shared)
         except KeyboardInterrupt:
             self._report(self.name, Ended(was_stopped=True))
-        except (MathforgeError, OSError) as error:
-            self._report(self.name, Ended(failure=str(error)))
+        except Exception as error:
+            self._fail(error)
         else:
             self._report(self.name, self._ending(folder))
 

@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +18,8 @@ from omegaconf import DictConfig, OmegaConf
 
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.registry import load_plugins
+from mathforge_verl.runs.collection import marked_runs
+from mathforge_verl.runs.settings import may_change
 from mathforge_verl.training.checks import check_settings
 from mathforge_verl.training.compose import compose
 from mathforge_verl.training.keys import Given
@@ -32,7 +34,8 @@ _VALIDATIONS, _STEPS_BETWEEN_VALIDATIONS = 10, 20
 @dataclass(frozen=True)
 class Grid:
     folder: Path
-    runs: dict[str, DictConfig]  # under their folders' names, one seed after another
+    runs: dict[str, DictConfig]  # under their folders' names
+    marks: dict[str, str]  # the name for each digest of a run's overrides
 
 
 def parse(overrides: Sequence[str]) -> list[Override]:
@@ -65,18 +68,30 @@ def plan_grid(overrides: Sequence[str], config_dirs: Sequence[str] = (), script_
     words = {key: _words(values) for key, values in choices.items() if len(values) > 1}
 
     runs: dict[str, DictConfig] = {}
-    keys = sorted(choices, key=lambda key: key != "seed")  # So that a comparison that is cut short has whole pairs.
+    marks: dict[str, str] = {}
+    keys = sorted(choices, key=lambda key: key == "seed")  # The first arm's runs come first.
     for values in itertools.product(*(choices[key] for key in keys)):
         chosen = dict(zip(keys, values, strict=True))
-        varied = {key: words[key][chosen[key]] for key in words}
+        its_marks = _marks(chosen, varied=words)
+        adjust = partial(_adjust, {key: words[key][chosen[key]] for key in words}, its_marks)
         with _naming([chosen[key] for key in words]):
-            config = compose([chosen[key] for key in choices], config_dirs, script_config, partial(_adjust, varied))
+            config = compose(values, config_dirs, script_config, adjust)
             load_plugins(config.plugins)
             check_settings(config)
-        if runs.setdefault(Path(config.run_dir).name, config) is not config:
-            raise MathforgeError(f"Two runs of the grid would share {config.run_dir}. Give each method its own name.")
+        if runs.setdefault(name := Path(config.run_dir).name, config) is not config:
+            raise MathforgeError(f"Two runs of the grid would share {config.run_dir}. Choose another run_dir.")
+        marks |= dict.fromkeys(its_marks, name)
     _check_same_validation(list(runs.values()))
-    return Grid(Path(config.run_dir).parent, runs)
+    return Grid(Path(config.run_dir).parent, runs, marks)
+
+
+def _marks(chosen: Mapping[str, str], varied: Collection[str]) -> list[str]:
+    """What finds a run's folder again in a wider or narrower grid, where it would get another name."""
+    given = {item.key_or_group: repr(item.value()) for item in parse(list(chosen.values()))}
+    del given["run_dir"]
+    fixed = {key: value for key, value in given.items() if not may_change(key)}
+    both = [given, fixed] if not any(map(may_change, varied)) else [given]
+    return [_digest(repr(sorted(each.items()))) for each in both]
 
 
 @contextmanager
@@ -88,8 +103,8 @@ def _naming(overrides: Sequence[str]) -> Iterator[None]:
 
 
 def _default_folder(choices: Mapping[str, list[str]]) -> str:
-    """It stays the same when methods, curricula, seeds or steps are added."""
-    others = sorted(values for key, values in choices.items() if key not in (*_ALWAYS_NAMED, "steps"))
+    """It stays the same when methods, curricula or seeds are added, or a setting changes that a run may change."""
+    others = sorted(values for key, values in choices.items() if key not in _ALWAYS_NAMED and not may_change(key))
     return f"runs/compare-{_digest(repr(others))}"
 
 
@@ -108,7 +123,7 @@ def _words(choices: Sequence[str]) -> dict[str, str]:
     }
 
 
-def _adjust(varied: Mapping[str, str], config: DictConfig, given: Given) -> None:
+def _adjust(varied: Mapping[str, str], marks: Sequence[str], config: DictConfig, given: Given) -> None:
     trainer, folder = config.trainer, Path(config.run_dir)
     method = config.algorithm.adv_estimator if config.method.name == "verl" else config.method.name
     leaves = Counter(key.rpartition(".")[2] for key in varied)
@@ -119,6 +134,8 @@ def _adjust(varied: Mapping[str, str], config: DictConfig, given: Given) -> None
     ]
     parts = [varied.get("method", method), varied.get("curriculum", config.curriculum.name), *others]
     name = re.sub(r"[^\w.+-]", "_", "-".join([*map(str, parts), f"seed{config.seed}"]))
+    known = marked_runs(folder)
+    name = next((known[mark] for mark in marks if mark in known), name)
 
     for key in ("default_local_dir", "rollout_data_dir", "validation_data_dir"):
         if trainer[key]:
@@ -136,9 +153,10 @@ def _adjust(varied: Mapping[str, str], config: DictConfig, given: Given) -> None
 def _check_same_validation(configs: Sequence[DictConfig]) -> None:
     held_out = any(not config.data.val_files for config in configs)
     keys = ["data.val_files", "data.val_max_samples", "split_seed", *(["data.train_files", "hold_out"] * held_out)]
+    keys += ["data.shuffle"] * any(config.data.val_max_samples > 0 for config in configs)
     for key in keys:
         if len({str(OmegaConf.select(config, key)) for config in configs}) > 1:
             raise MathforgeError(
                 f"The runs differ in {key}, so they would validate on different questions. "
-                "Give them all one data.val_files."
+                "Give them all the same data.val_files, and choose from it in one way."
             )

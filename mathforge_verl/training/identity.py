@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +10,9 @@ from omegaconf import DictConfig
 from mathforge_verl.cluster.secrets import Secrets
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.generation.engines import fingerprint
-from mathforge_verl.training.keys import ACTOR, MODEL, ROLLOUT, settings_of
+from mathforge_verl.runs.settings import may_change
+from mathforge_verl.training.keys import ACTOR, MODEL, settings_of
 
-# These set how long, where or how fast a run goes, and what is recorded, but not what it learns.
-_MAY_CHANGE = (
-    *("steps", "run_dir", "fast_step", "notes", "stall_minutes", "max_cut_off_share", "final_validation"),
-    "accept_code_changes",
-    *("trainer.total_*", "trainer.*_freq", "trainer.*_dir", "trainer.max_*_ckpt_to_keep", "trainer.logger"),
-    *("trainer.resume_*", "trainer.val_before_train", "trainer.log_val_generations"),
-    *("*micro_batch_size*", "*max_token_len_per_gpu", "*use_dynamic_bsz", "*_offload", "*.enable_gradient_checkp*"),
-    *("*num_workers", "*profiler.*", "*use_torch_compile", "ray_kwargs.*", "transfer_queue.*"),
-    *(f"{ROLLOUT}.{key}" for key in ("gpu_memory_utilization", "max_num_*", "enforce_eager", "free_cache_engine")),
-    *(f"{ROLLOUT}.engine_kwargs.torch.*", f"{ROLLOUT}.prometheus.*"),
-    "algorithm.filter_groups.max_num_gen_batches",
-)
 # Their contents are compared instead, so the files may move.
 _INPUT_PATHS = ("data.train_files", "data.val_files", "model_path", f"{MODEL}.path", "critic.model.path")
 # Keys that a script may add. Elsewhere a key that a run lacks has come with a later release.
@@ -37,7 +25,7 @@ _CODE = "code"  # the user's reward function, dataset class and plug-ins
 
 def _fixed_settings(config: DictConfig) -> dict[str, Any]:
     settings = settings_of(config)
-    fixed = {key: value for key, value in settings.items() if not any(fnmatch(key, free) for free in _MAY_CHANGE)}
+    fixed = {key: value for key, value in settings.items() if not may_change(key)}
     if fixed["split_seed"] is None:  # A run's default folder keeps the name that it has without this key.
         del fixed["split_seed"]
     return Secrets(settings.items()).hide_in(fixed)

@@ -22,7 +22,7 @@ from mathforge_verl.training.checks import check_settings
 from mathforge_verl.training.events import Event
 from mathforge_verl.training.identity import check_same_run, identity
 from mathforge_verl.training.keys import settings_of
-from mathforge_verl.training.parts import PLUGINS_VARIABLE, total_steps
+from mathforge_verl.training.parts import PLUGINS_VARIABLE, RUNS_VARIABLE, total_steps
 from mathforge_verl.training.questions import RunQuestions, other_questions, read_questions
 
 
@@ -84,6 +84,7 @@ def train(
         else:
             stack.enter_context(run.claim(checkpoints, settings, check_continuing))
         environment = worker_environment(config) | {"HF_DATASETS_CACHE": f"{scratch}/datasets", "RAY_COLOR_PREFIX": "0"}
+        environment[RUNS_VARIABLE] = str(shared.runs_at_once if shared else 1)
         if job.is_on_loopback:
             environment |= loopback_environment(scratch) | (shared.environment if shared else token_environment())
         try:

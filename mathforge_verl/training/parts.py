@@ -14,6 +14,7 @@ from mathforge_verl.registry import Registry
 
 GRADER = "pkg://mathforge_verl.grading.reward"
 PLUGINS_VARIABLE = "MATHFORGE_PLUGINS"  # how the list reaches Ray's workers
+RUNS_VARIABLE = "MATHFORGE_RUNS_AT_ONCE"  # how many runs of a comparison train side by side
 
 # veRL's estimators whose advantage in a silent group is 0 but for rounding.
 _VERLS_CENTRED = ("grpo", "grpo_vectorized", "grpo_passk", "gpg", "opo", "rloo", "rloo_vectorized")

@@ -6,7 +6,6 @@ from mathforge_verl.cluster.connect import Needs
 from mathforge_verl.errors import MathforgeError
 
 CPUS_PER_RANK = 3  # veRL's ResourcePoolManager.max_colocate_count
-RUNS_VARIABLE = "MATHFORGE_RUNS_AT_ONCE"  # tells CPU ranks how many runs share the cores
 
 
 def needs_of(config: DictConfig) -> Needs:

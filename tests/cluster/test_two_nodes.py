@@ -63,7 +63,7 @@ with mock.patch.object(nodes, "version", lambda name: "0.0"):
     refusal(nodes.check_nodes, {})
 connect.let_others_start()
 ray.get((held := ray.util.placement_group([{"GPU": 1}])).ready())
-with mock.patch.object(connect, "connect"), mock.patch.object(connect, "_SECONDS_TO_RELEASE", 1):
+with mock.patch.object(connect, "connect"), mock.patch.object(connect, "_SECONDS_TO_RELEASE", 0):
     time.sleep(1)
     refusal(connect.join, sys.argv[1], connect.Needs(2, 1, 3, 1), {})
 """

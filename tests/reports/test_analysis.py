@@ -57,6 +57,7 @@ def test_an_unfinished_run_is_never_set_against_a_finished_one(tmp_path):
     assert (arms["dgpo"].final.difference.value, arms["dgpo"].step) == (pytest.approx(0.5), 10)
     assert arms["dgpo"].final.verdict == "higher at step 10, so far"
     assert (arms["rloo"].final.accuracy.value, arms["rloo"].counted_runs) == (0.8, 1)
+    assert arms["rloo"].final.verdict == "no claim: 1 unfinished left out"
     assert (arms["gpg"].final.accuracy, arms["gpg"].final.verdict) == (None, "not validated yet")
     assert (arms["gspo"].final.accuracy, arms["gspo"].final.verdict) == (None, "no final validation")
     assert f"{tmp_path / 'c1'} is unfinished at step 10, and is left out" in " ".join(analyse([tmp_path]).notes)
@@ -115,6 +116,38 @@ def test_adarfts_extra_steps(tmp_path):
     ]
 
 
+def test_an_arm_is_no_steps_ahead_of_itself(tmp_path):
+    sagging = [0.1, 0.8, 0.7, 0.6, 0.5, 0.4]
+    write_run(tmp_path / "a", sagging)
+    write_run(tmp_path / "b", [value for accuracy in sagging for value in (accuracy, 0.9)][:-1], "dgpo", every=5)
+    assert arms_of(tmp_path)["dgpo"].extra_steps.steps == 0
+
+
+def test_repeats_are_known_by_their_contents(tmp_path):
+    write_run(tmp_path / "a", [0, 0], model_path="./m", temperature=1, micro_batch_size=4)
+    write_run(tmp_path / "b", [0, 0], seed=1, model_path="m", temperature=1.0, micro_batch_size=2)
+    write_run(tmp_path / "c", [0, 0], seed=2, model_path="m", temperature=1, micro_batch_size=2, pool=pool())
+    report = analyse([tmp_path])
+    assert [len(arm.runs) for arm in report.arms] == [2, 1]
+    assert "differ in micro_batch_size, which may change their seconds" in report.notes[0]
+    write_run(tmp_path / "d", [0, 0], model_path="m", temperature=1, micro_batch_size=2)
+    assert [len(arm.runs) for arm in analyse([tmp_path]).arms] == [1, 2, 1]
+
+
+def test_what_makes_runs_unlike_is_noted(tmp_path):
+    write_run(tmp_path / "a", [0.1, 0.2], grading={"last_number": True}, metrics={"perf/runs_at_once": 2})
+    run = write_run(tmp_path / "b", [0.1, 0.1, 0.2], grading={"last_number": False})
+    later = [{"step": 10, "val/accuracy": 0.1}, *run.read_metrics()[11:]]
+    run.metrics.unlink()
+    run.add_metrics(*later)
+    report = analyse([tmp_path])
+    assert report.arms[1].reaching.costs["rollouts"] == 10 * RESPONSES
+    for note, words in zip(
+        report.notes, ("grading.last_number", "1 of 2 runs trained beside", "before step 10"), strict=True
+    ):
+        assert words in note
+
+
 def test_curves_and_shares(tmp_path):
     write_arm(tmp_path, "grpo", [0.2, 0.3, 0.7], every=120)
     (arm,) = analyse([tmp_path]).arms
@@ -122,7 +155,7 @@ def test_curves_and_shares(tmp_path):
     assert (curve.x, curve.lowest, curve.highest) == ([0, 120 * TOKENS], [0.1, 0.2], [0.1, 0.7])
     assert curve.mean == pytest.approx([0.1, 0.4])
     lengths = arm.training["train/response_length"]
-    assert (lengths.x[:2], set(lengths.mean)) == ([2, 5], {TOKENS / RESPONSES})
+    assert (lengths.x[:2], set(lengths.mean)) == ([3, 8], {TOKENS / RESPONSES})
     assert arm.gradient_mass == {"easiest": 0, "easy": 0.25, "medium": 0, "hard": 0.75, "hardest": 0}
     assert {stage: time for stage, time in arm.seconds_by_stage.items() if time} == {
         "generation and grading": 1,
@@ -139,10 +172,11 @@ def test_arms_are_named_by_what_tells_them_apart(tmp_path):
     assert [arm.name for arm in report.arms] == names
     assert list(report.settings) == ["method.name", "curriculum.name", "fast_step", "optim.lr"]
     assert report.settings["optim.lr"] == ["1", "1", "2"]
+    assert analyse([tmp_path], Options("grpo")).arms[0].name == names[0]
     for wanted in (names[1], "b", str(tmp_path / "b"), "grpo,fast_step=true"):
         assert analyse([tmp_path], Options(wanted)).arms[0].name == names[1]
-    with pytest.raises(MathforgeError, match="must name exactly one of"):
-        analyse([tmp_path], Options("grpo"))
+    with pytest.raises(MathforgeError, match="names none of"):
+        analyse([tmp_path], Options("grop"))
 
 
 def test_a_copy_of_a_run_is_no_second_seed(tmp_path):

@@ -2,7 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from mathforge_verl.cli.main import main
 from mathforge_verl.errors import MathforgeError
+from mathforge_verl.runs.collection import list_runs
 from mathforge_verl.training.compose import compose
 from mathforge_verl.training.grid import plan_grid
 from mathforge_verl.training.questions import read_questions
@@ -19,7 +21,7 @@ def folder(tmp_path, monkeypatch):
 
 def test_each_run_has_its_own_folders_and_name_and_all_share_their_validation(tmp_path):
     grid = plan_grid([*BASE, "method=grpo,dgpo", "seed=range(2)", "run_dir=grid", "trainer.rollout_data_dir=dump"])
-    assert list(grid.runs) == [f"{method}-uniform-seed{seed}" for seed in (0, 1) for method in ("grpo", "dgpo")]
+    assert list(grid.runs) == [f"{method}-uniform-seed{seed}" for method in ("grpo", "dgpo") for seed in (0, 1)]
     for name, config in grid.runs.items():
         trainer = config.trainer
         assert name == f"{config.method.name}-uniform-seed{config.actor_rollout_ref.rollout.seed}"
@@ -32,8 +34,27 @@ def test_each_run_has_its_own_folders_and_name_and_all_share_their_validation(tm
 
 def test_a_grid_that_grows_keeps_its_folders():
     (small,) = plan_grid([*BASE, "method=grpo"]).runs.values()
-    larger = plan_grid([*BASE, "steps=50", "method=grpo,grpo", "seed=0,1"]).runs.values()
+    larger = plan_grid([*BASE, "steps=50", "stall_minutes=9", "method=grpo,grpo", "seed=0,1"]).runs.values()
     assert [config.run_dir for config in larger] == [small.run_dir, small.run_dir.replace("seed0", "seed1")]
+
+
+def test_a_run_keeps_its_folder_when_another_key_begins_to_vary():
+    first = plan_grid([*BASE, "run_dir=grid", "actor_rollout_ref.actor.optim.lr=1e-5"])
+    first.folder.mkdir()
+    list_runs(first.folder, list(first.runs), first.marks)
+    wider = plan_grid([*BASE, "run_dir=grid", "steps=50", "actor_rollout_ref.actor.optim.lr=1e-5,2e-5"])
+    longer = plan_grid([*BASE, "run_dir=grid", "steps=25,50", "actor_rollout_ref.actor.optim.lr=1e-5"])
+    assert list(wider.runs) == [*first.runs, "dgpo-uniform-lr_2e-05-seed0"]
+    assert list(longer.runs) == [*first.runs, "dgpo-uniform-steps_50-seed0"]
+
+
+def test_a_damaged_run_fails_alone_and_a_wrong_baseline_before_training(tmp_path, capsys):
+    (tmp_path / "grid" / "dgpo-uniform-seed0").mkdir(parents=True)
+    (tmp_path / "grid" / "dgpo-uniform-seed0" / "run.json").write_text('{"format_version": 1}')
+    assert main(["compare", *BASE, "run_dir=grid", "--baseline", "grop"]) == 1
+    assert "--baseline grop names no method" in capsys.readouterr().err
+    assert main(["compare", *BASE, "run_dir=grid"]) == 1
+    assert "error: dgpo-uniform-seed0 failed: KeyError" in capsys.readouterr().err
 
 
 def test_awkward_values_give_safe_and_different_folders():

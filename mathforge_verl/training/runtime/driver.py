@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,8 @@ from mathforge_verl.runs import RunFolder
 from mathforge_verl.runs.files import LOCK_FILE
 from mathforge_verl.training.events import Note
 from mathforge_verl.training.launch import Job, worker_environment
-from mathforge_verl.training.resources import RUNS_VARIABLE, needs_of
+from mathforge_verl.training.parts import RUNS_VARIABLE
+from mathforge_verl.training.resources import needs_of
 from mathforge_verl.training.runtime import plugin  # noqa: F401  (veRL hides an error in it; this import does not.)
 from mathforge_verl.training.runtime.loggers import name_logs
 from mathforge_verl.training.runtime.preflight import check_hardware
@@ -52,7 +54,7 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
     config.transfer_queue.enable = True
     if workers_python:
         config.ray_kwargs.ray_init.runtime_env.py_executable = workers_python
-    _start_ray(job, supervisor.scratch)
+    _start_ray(job, supervisor.scratch, say)
     name_logs(config, RunFolder(config.run_dir), is_one_of_several=job.shared is not None)
     trainer = MathforgeTrainer(config, prepared, supervisor)
     exit_code = 1
@@ -90,7 +92,7 @@ def _start_afresh() -> None:
     np.random.seed()
 
 
-def _start_ray(job: Job, scratch: Path) -> None:
+def _start_ray(job: Job, scratch: Path, say: Callable[[str], None]) -> None:
     config, needs = job.config, needs_of(job.config)
     runtime_env = get_ppo_ray_runtime_env(config)
     runtime_env["env_vars"] |= {"TRANSFER_QUEUE_ENABLE": "1", **worker_environment(config)}
@@ -101,7 +103,7 @@ def _start_ray(job: Job, scratch: Path) -> None:
     if job.cluster_address is None:
         start_embedded(needs, scratch, options)
     else:
-        join(job.cluster_address, needs, options)
+        join(job.cluster_address, needs, options, say if job.shared else None)
         check_nodes(_shared_paths(config))
 
 

@@ -1,6 +1,7 @@
 """veRL's synchronous trainer on our workers, with the fast step."""
 
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import ray
@@ -9,6 +10,7 @@ import transfer_queue as tq
 from omegaconf import DictConfig
 from tensordict import TensorDict
 from transfer_queue import KVBatchMeta
+from verl.single_controller.ray import RayResourcePool
 from verl.trainer.ppo.v1.trainer_sync import PPOTrainerSync
 from verl.workers.engine_workers import ActorRolloutRefWorker, TrainingWorker
 
@@ -25,6 +27,15 @@ from mathforge_verl.training.savings import has_regulariser
 
 Metrics = dict[str, Any]
 
+_get_placement_groups = RayResourcePool.get_placement_groups
+
+
+def _reserve(*arguments: Any, **options: Any) -> Any:
+    """Other runs on the cluster need not wait for this one's model to load."""
+    groups = _get_placement_groups(*arguments, **options)
+    let_others_start()
+    return groups
+
 
 class FastTrainer(PPOTrainerSync):
     def __init__(self, config: DictConfig, prepared: Prepared, supervisor: Supervisor) -> None:
@@ -40,8 +51,8 @@ class FastTrainer(PPOTrainerSync):
     def run(self) -> None:
         self.config.data.apply_chat_template_kwargs = self.prompt_format.template_options
         self.beat("loading the model")
-        self.init()
-        let_others_start()
+        with mock.patch.object(RayResourcePool, "get_placement_groups", _reserve):
+            self.init()
         is_torch = self.config.actor_rollout_ref.rollout.name == "torch"
         manager = SeededAgentManager.create(
             config=self.config,

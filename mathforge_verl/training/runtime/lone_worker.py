@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,8 +34,9 @@ class LoneWorker:
         self.worker.init_model()
         self.engine = self.worker.actor.engine
 
-    def go_fast(self, longest: int) -> None:
-        self.savings = plan_savings(self.config, self.engine.model_config.hf_config, longest)
+    def go_fast(self, longest: int, share_prefixes: bool = True) -> None:
+        planned = plan_savings(self.config, self.engine.model_config.hf_config, longest)
+        self.savings = replace(planned, share_prefixes=planned.share_prefixes and share_prefixes)
         self.worker.use_savings(self.savings)
 
     def update(self, rows: list[Row]) -> int:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from mathforge_verl.runs import RunFolder
 from mathforge_verl.runs.checkpoints import ADAPTER_FILE, state_of
 from mathforge_verl.training.events import Logged, Note, Started
 from mathforge_verl.training.launch import without_secrets
+from mathforge_verl.training.parts import RUNS_VARIABLE
 from mathforge_verl.training.plan import checkpoints_to_keep
 from mathforge_verl.training.runtime import loggers
 from mathforge_verl.training.runtime.fast_trainer import FastTrainer, Metrics
@@ -128,6 +130,7 @@ class ResumableTrainer(FastTrainer):
         if "timing_s/step" in row:  # veRL's own timer stops before it computes the metrics and empties the queue.
             timed = row["timing_s/step"] + row.get("timing_s/testing", 0)
             row["timing_s/logging"] = max(0.0, time.perf_counter() - self._step_began - timed)
+            row["perf/runs_at_once"] = int(os.environ[RUNS_VARIABLE])
         self.run_folder.add_metrics(row)
         # veRL saves before it validates and logs. Only now does the checkpoint have all that belongs to its step.
         if self._saved_step == step:

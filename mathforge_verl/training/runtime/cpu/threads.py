@@ -7,7 +7,7 @@ import psutil
 import torch
 from ray._private.utils import get_num_cpus
 
-from mathforge_verl.training.resources import RUNS_VARIABLE
+from mathforge_verl.training.parts import RUNS_VARIABLE
 
 
 def use_rank_cores() -> None:
