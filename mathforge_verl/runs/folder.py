@@ -121,12 +121,15 @@ class RunFolder:
 
     def _read(self, file: Path) -> list[dict[str, Any]]:
         self.read_manifest()
-        # What follows the last line break is a row that is still being written, or that a kill cut short.
-        lines = file.read_bytes().split(b"\n")[:-1] if file.exists() else []
-        try:
-            return list(map(json.loads, lines))
-        except ValueError as error:
-            raise MathforgeError(f"{file} is damaged: {error}") from error
+        lines, rows = file.read_bytes().split(b"\n") if file.exists() else [], []
+        for number, line in enumerate(lines, 1):
+            try:
+                rows.append(json.loads(line))
+            except ValueError as error:
+                # After the last line break may come a row that is still being written, or that a kill cut short.
+                if line.strip() and number < len(lines):
+                    raise MathforgeError(f"{file} is damaged: line {number} is not JSON.") from error
+        return rows
 
     @property
     def _logs(self) -> tuple[Path, ...]:

@@ -148,6 +148,13 @@ def test_what_makes_runs_unlike_is_noted(tmp_path):
         assert words in note
 
 
+@pytest.mark.parametrize("ending", ["", "\r\n\r\n"])
+def test_a_log_that_an_editor_saved_keeps_its_last_row(tmp_path, ending):
+    log = write_run(tmp_path / "a", [0.1, 0.2]).metrics
+    log.write_text(log.read_text().rstrip() + ending)
+    assert analyse([tmp_path]).arms[0].final.accuracy.value == 0.2
+
+
 def test_curves_and_shares(tmp_path):
     write_arm(tmp_path, "grpo", [0.2, 0.3, 0.7], every=120)
     (arm,) = analyse([tmp_path]).arms
