@@ -162,6 +162,21 @@ def test_a_plain_ray_job_keeps_its_run_out_of_rays_folder(cluster, project):
     assert RunFolder(folder).checkpoints.latest == 1
 
 
+@pytest.mark.slow
+def test_a_submitted_comparison_trains_and_reports(cluster, project):
+    shutil.copytree(project / "model", project / "other")
+    store = "+ray_kwargs.ray_init.runtime_env.env_vars.DIST_INIT_METHOD='file://${run_dir}/store'"
+    grid = [*tiny_overrides(project), store, "model_path=model,other", "steps=2", f"run_dir={project / 'grid'}"]
+    job = submit(cluster, project, "compare", *grid, "--target", "0.5")
+    assert job.code == 0, job.output
+    report = json.loads((project / "grid" / "report.json").read_text())
+    assert [(arm["name"], arm["step"]) for arm in report["arms"]] == [
+        ("dgpo, model_path=model", 2),
+        ("dgpo, model_path=other", 2),
+    ]
+    assert report["target"] == 0.5
+
+
 def test_a_failed_job_gives_its_log_and_exit_code(cluster, project):
     overrides = [*tiny_overrides(project), f"data.train_files={project / 'absent.parquet'}"]
     detached = submit(cluster, project, "train", *overrides, "--detach")
