@@ -22,6 +22,7 @@ from tests.tiny import problem, save_tiny_model, write_problems
 
 MODEL = "--model model --hardware cpu --max-tokens 8"
 QUESTIONS = "questions{size}.parquet"
+BY_COLUMN = "--from-column extra_info.difficulty"
 TRAIN = "hardware=cpu model_path=model data.max_response_length=6 data.train_files=questions{size}.parquet"
 # The small size, the large one, what they count, and the arguments.
 COMMANDS = {
@@ -35,7 +36,7 @@ COMMANDS = {
     "compare --dry-run": (4, 100, "runs", f"compare --dry-run {TRAIN.format(size=1000)} seed=range({{size}})"),
     "report": (4, 50, "runs of 1,000 steps", "report runs{size}"),
     "score": (10, 5000, "× 8", f"score {QUESTIONS} s{{size}}.parquet {MODEL} --rollouts 8 --cut-off-is-wrong"),
-    "score --from-column": (1000, 10**6, "questions", f"score {QUESTIONS} c{{size}}.parquet --from-column difficulty"),
+    "score --from-column": (1000, 10**6, "questions", f"score {QUESTIONS} c{{size}}.parquet {BY_COLUMN}"),
     "reformulate": (10, 5000, "questions × 3", f"reformulate questions{{size}}.parquet r{{size}}.parquet {MODEL}"),
     "eval": (10, 15_000, "questions × 4", f"eval questions{{size}}.parquet {MODEL}"),
 }  # fmt: skip

@@ -13,7 +13,7 @@ import psutil
 
 MATHFORGE = Path(sys.executable).with_name("mathforge")
 REPOSITORY = Path(__file__).resolve().parents[1]
-sys.path.append(str(REPOSITORY))  # For the tests' tiny model.
+sys.path.insert(0, str(REPOSITORY))  # For the tests' tiny model.
 
 
 def watch(

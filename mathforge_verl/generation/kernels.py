@@ -9,6 +9,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 _ATTENTION = "mathforge_decoding"
 _FEW_ROWS = 256
+_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def tune_for_decoding(model: PreTrainedModel) -> None:
@@ -39,9 +40,17 @@ def _attention(
 
 
 def _linear(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
-    flat = inputs.flatten(0, -2)
-    if not inputs.is_cpu or len(flat) > _FEW_ROWS:
-        return torch.nn.functional.linear(inputs, layer.weight, layer.bias)
+    flat, weight = inputs.flatten(0, -2), layer.weight
+    if not inputs.is_cpu:
+        return torch.nn.functional.linear(inputs, weight, layer.bias)
     # With few rows, the CPU's matrix product is faster with the weights on the left.
-    output = (layer.weight @ flat.T).T.contiguous().view(*inputs.shape[:-1], -1)
+    output = _product(weight, flat).T.contiguous() if 1 < len(flat) <= _FEW_ROWS else _product(flat, weight)
+    output = output.view(*inputs.shape[:-1], -1)
     return output if layer.bias is None else output.add_(layer.bias)
+
+
+def _product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+    """`left @ right.T`. torch's default for fp32 is MKL, which takes twice as long as oneDNN on an AMD EPYC."""
+    if _HAS_ONEDNN and left.dtype == torch.float32:
+        return torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
+    return left @ right.T
