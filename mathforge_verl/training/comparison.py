@@ -1,5 +1,6 @@
 """Trains the runs of a grid on one Ray, as many at once as it holds."""
 
+import os
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -57,6 +58,7 @@ class _Run:
         self.name, self.config, self._report = name, config, report
         self.interrupt = threading.Event()
         self.can_checkpoint = False
+        self._working_folder = Path.cwd()
         self._total_steps: int | None = None
 
     def has_work(self) -> bool:
@@ -77,6 +79,7 @@ class _Run:
         if stop.is_set() or self.interrupt.is_set():
             return
         try:
+            os.chdir(self._working_folder)  # In a job, Ray unpacks it afresh when a driver connects.
             folder = train(self.config, self._hear, stop, interrupt=self.interrupt, shared=shared)
         except KeyboardInterrupt:
             self._report(self.name, Ended(was_stopped=True))
