@@ -79,7 +79,7 @@ class _Run:
         if stop.is_set() or self.interrupt.is_set():
             return
         try:
-            os.chdir(self._working_folder)  # In a job, Ray unpacks it afresh when a driver connects.
+            os.chdir(self._working_folder)  # A job's is replaced when a node that shares the disk unpacks it.
             folder = train(self.config, self._hear, stop, interrupt=self.interrupt, shared=shared)
         except KeyboardInterrupt:
             self._report(self.name, Ended(was_stopped=True))
