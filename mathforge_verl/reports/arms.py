@@ -1,7 +1,6 @@
 """Sorts runs into arms, which are runs that differ only in their seed, and names the arms."""
 
 import json
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -13,6 +12,7 @@ import numpy as np
 from mathforge_verl.data.findings import listed
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.reports.records import ACCURACY, Run
+from mathforge_verl.runs.settings import method_name, short_keys
 
 _ALWAYS_NAMED = ("method.name", "curriculum.name")
 # Other keys follow from these, and would make worse names.
@@ -44,6 +44,11 @@ class Arm:
 
 def shared_steps(runs: Sequence[Run], key: str = ACCURACY) -> np.ndarray:
     return reduce(np.intersect1d, (run.steps_with(key) for run in runs))
+
+
+def values_at(runs: Sequence[Run], steps: np.ndarray, key: str = ACCURACY) -> np.ndarray:
+    """A row for each run."""
+    return np.array([run.series(key)[run.rows_of(steps)] for run in runs])
 
 
 def pairs_of(runs: Sequence[Run], others: Sequence[Run]) -> list[tuple[Run, Run]]:
@@ -102,22 +107,21 @@ def _names(runs: Sequence[Run]) -> list[str]:
     names = [_method(run) for run in runs]
     if curricula := differing.get("curriculum.name"):
         names = [f"{name}, {curriculum}" for name, curriculum in zip(names, curricula, strict=True)]
-    leaves = Counter(key.rpartition(".")[2] for key in differing)
+    short = short_keys(differing)
     for key, values in differing.items():
-        leaf = key.rpartition(".")[2]
         for name in set(names):
             rows = [row for row, other in enumerate(names) if other == name]
             if len(distinct := {values[row] for row in rows}) > 1:
                 is_path = key.endswith(("path", "files")) and len({Path(v).name for v in distinct}) == len(distinct)
                 for row in rows:
                     value = Path(values[row]).name.strip('"]') if is_path else values[row]
-                    names[row] += f", {leaf if leaves[leaf] == 1 else key}={value}"
+                    names[row] += f", {short[key]}={value}"
     return [f"{name} (simulated)" if run.is_simulated else name for name, run in zip(names, runs, strict=True)]
 
 
 def _method(run: Run) -> str:
     name = run.settings.get("method.name", "verl")
-    return str(run.settings.get("algorithm.adv_estimator", name) if name == "verl" else name)
+    return str(method_name(name, run.settings.get("algorithm.adv_estimator", name)))
 
 
 def choose_baseline(arms: Sequence[Arm], wanted: str | None) -> Arm:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mathforge_verl.algorithms.groups import Floats
-from mathforge_verl.reports.arms import Arm, shared_steps
-from mathforge_verl.reports.records import ACCURACY, Run
+from mathforge_verl.reports.arms import Arm, shared_steps, values_at
+from mathforge_verl.reports.records import Run
 
 COSTS = ("steps", "rollouts", "tokens", "seconds")
 
@@ -52,7 +52,7 @@ def spent(run: Run, cost: str) -> Floats:
 def accuracy_curves(runs: Sequence[Run]) -> tuple[np.ndarray, Floats]:
     """The steps that all validated, and a row of accuracies for each run."""
     steps = shared_steps(runs)
-    return steps, np.array([run.series(ACCURACY)[run.rows_of(steps)] for run in runs])
+    return steps, values_at(runs, steps)
 
 
 def mean_spent(runs: Sequence[Run], cost: str, steps: np.ndarray | int) -> Floats:
@@ -91,7 +91,7 @@ def extra_steps(arm: Arm, baseline: Arm, at_step: int | None) -> ExtraSteps | No
 
 
 def _smoothed(arm: Arm, steps: np.ndarray) -> Floats:
-    curve = np.mean([run.series(ACCURACY)[run.rows_of(steps)] for run in arm.counted], axis=0)
+    curve = values_at(arm.counted, steps).mean(axis=0)
     for row in range(1, len(curve)):
         curve[row] += _SMOOTHING * (curve[row - 1] - curve[row])
     return curve

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mathforge_verl.algorithms.groups import Floats
-from mathforge_verl.reports.arms import shared_steps
+from mathforge_verl.reports.arms import shared_steps, values_at
 from mathforge_verl.reports.costs import COSTS, accuracy_curves, mean_spent, seconds_by_step
 from mathforge_verl.reports.records import Run
 from mathforge_verl.theory.bands import BANDS
@@ -49,9 +49,9 @@ def training_curves(runs: Sequence[Run]) -> dict[str, Curve]:
     curves = {}
     for key in (*keys, "curriculum/target", "curriculum/mean_difficulty"):
         if len(steps := shared_steps(runs, key)):
-            values = np.array([run.series(key)[run.rows_of(steps)] for run in runs])
+            values = values_at(runs, steps, key)
             if key == "train/response_tokens":
-                values /= [run.series("train/responses")[run.rows_of(steps)] for run in runs]
+                values /= values_at(runs, steps, "train/responses")
             starts = np.arange(0, len(steps), -(-len(steps) // _MOST_POINTS))
             x, means = (np.add.reduceat(its, starts, -1) / np.diff([*starts, len(steps)]) for its in (steps, values))
             if np.isfinite(means).all():

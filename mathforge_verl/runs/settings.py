@@ -2,7 +2,8 @@
 
 import fnmatch
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 _ROLLOUT = "actor_rollout_ref.rollout"
@@ -27,6 +28,18 @@ def any_of(*patterns: str) -> Callable[[str], Any]:
 
 
 may_change = any_of(*_MAY_CHANGE)
+
+
+def method_name(name: str, estimator: str) -> str:
+    """A run whose estimator was chosen through veRL's keys has no method of ours."""
+    return estimator if name == "verl" else name
+
+
+def short_keys(keys: Collection[str]) -> dict[str, str]:
+    """Each key's last part, or all of it where another key ends the same way."""
+    leaves = {key: key.rpartition(".")[2] for key in keys}
+    uses = Counter(leaves.values())
+    return {key: leaf if uses[leaf] == 1 else key for key, leaf in leaves.items()}
 
 
 def flatten(node: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -9,6 +9,7 @@ from pathlib import Path
 import hydra
 import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hydra.errors import ConfigCompositionException, HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
@@ -21,6 +22,13 @@ from mathforge_verl.training.keys import Given
 
 _ESTIMATOR = "algorithm.adv_estimator"
 _SHORT_KEYS = {"model_path": "actor_rollout_ref.model.path", "steps": "trainer.total_training_steps"}
+
+
+def parse(overrides: Sequence[str]) -> list[Override]:
+    try:
+        return OverridesParser.create().parse_overrides([*overrides])
+    except HydraException as error:
+        raise MathforgeError(f"Cannot apply the settings: {error}") from error
 
 
 def compose(
@@ -39,7 +47,7 @@ def compose(
     folders = [*map(_folder, config_dirs), Path(verl.origin).parent / "trainer" / "config"]
     search_path = f"hydra.searchpath={[f'file://{folder}' for folder in folders]}"
     try:
-        parsed = OverridesParser.create().parse_overrides([*overrides])
+        parsed = parse(overrides)
         typed = dict(flatten({item.key_or_group: item.value() for item in parsed}))
         from_file = _read_script_config(Path(script_config), folders[-1], search_path) if script_config else {}
         given = from_file | typed

@@ -11,17 +11,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
-from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.registry import load_plugins
 from mathforge_verl.runs.collection import marked_runs
-from mathforge_verl.runs.settings import may_change
+from mathforge_verl.runs.settings import may_change, method_name, short_keys
 from mathforge_verl.training.checks import check_settings
-from mathforge_verl.training.compose import compose
+from mathforge_verl.training.compose import compose, parse
 from mathforge_verl.training.keys import Given
 
 MOST_RUNS = 1000
@@ -36,13 +34,6 @@ class Grid:
     folder: Path
     runs: dict[str, DictConfig]  # under their folders' names
     marks: dict[str, str]  # the name for each digest of a run's overrides
-
-
-def parse(overrides: Sequence[str]) -> list[Override]:
-    try:
-        return OverridesParser.create().parse_overrides([*overrides])
-    except HydraException as error:
-        raise MathforgeError(f"Cannot apply the settings: {error}") from error
 
 
 def choices_of(override: Override) -> list[str]:
@@ -125,13 +116,9 @@ def _words(choices: Sequence[str]) -> dict[str, str]:
 
 def _adjust(varied: Mapping[str, str], marks: Sequence[str], config: DictConfig, given: Given) -> None:
     trainer, folder = config.trainer, Path(config.run_dir)
-    method = config.algorithm.adv_estimator if config.method.name == "verl" else config.method.name
-    leaves = Counter(key.rpartition(".")[2] for key in varied)
-    others = [
-        f"{leaf if leaves[leaf := key.rpartition('.')[2]] == 1 else key}_{word}"
-        for key, word in sorted(varied.items())
-        if key not in _ALWAYS_NAMED
-    ]
+    method = method_name(config.method.name, config.algorithm.adv_estimator)
+    short = short_keys(varied)
+    others = [f"{short[key]}_{word}" for key, word in sorted(varied.items()) if key not in _ALWAYS_NAMED]
     parts = [varied.get("method", method), varied.get("curriculum", config.curriculum.name), *others]
     name = re.sub(r"[^\w.+-]", "_", "-".join([*map(str, parts), f"seed{config.seed}"]))
     known = marked_runs(folder)

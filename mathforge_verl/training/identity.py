@@ -10,7 +10,7 @@ from omegaconf import DictConfig
 from mathforge_verl.cluster.secrets import Secrets
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.generation.engines import fingerprint
-from mathforge_verl.runs.settings import may_change
+from mathforge_verl.runs.settings import may_change, method_name
 from mathforge_verl.training.keys import ACTOR, MODEL, settings_of
 
 # Their contents are compared instead, so the files may move.
@@ -35,7 +35,7 @@ def name_for(config: DictConfig) -> str:
     """The same for a command that would continue the run, and otherwise not."""
     settings = _fixed_settings(config) | {"start": config.trainer.resume_from_path}
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:8]
-    method = config.algorithm.adv_estimator if config.method.name == "verl" else config.method.name
+    method = method_name(config.method.name, config.algorithm.adv_estimator)
     return f"{method}-{config.curriculum.name}-seed{config.seed}-{digest}"
 
 

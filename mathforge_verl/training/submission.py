@@ -17,8 +17,8 @@ from omegaconf import DictConfig, OmegaConf
 from mathforge_verl.cluster.bundle import OUR_FOLDER, Bundle, files_under
 from mathforge_verl.cluster.secrets import Secrets
 from mathforge_verl.errors import MathforgeError
-from mathforge_verl.training.compose import compose
-from mathforge_verl.training.grid import choices_of, parse
+from mathforge_verl.training.compose import compose, parse
+from mathforge_verl.training.grid import choices_of
 from mathforge_verl.training.keys import settings_of
 
 # The keys that name the user's Python files.
