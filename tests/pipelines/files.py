@@ -17,6 +17,14 @@ def read_rows(name):
     return [json.loads(line) for line in Path(name).read_text().splitlines()]
 
 
+def untimed_rows(name):
+    """A scored file's rows without the one field that two passes measure differently."""
+    rows = read_rows(name)
+    for row in rows:
+        del row["extra_info"]["scoring_seconds"]
+    return rows
+
+
 def numbered_problems(count, name="in.jsonl"):
     return write_rows(name, [{"problem": f"Problem {number}", "answer": "1"} for number in range(count)])
 

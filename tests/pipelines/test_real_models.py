@@ -18,7 +18,7 @@ from mathforge_verl.runs import RunFolder
 from tests.data.test_prompt_format import CHAT, QUESTION, REASONING, tokenizer_with
 from tests.end_to_end.harness import MATHFORGE, watch_safely
 from tests.generation.mock_server import serving
-from tests.pipelines.files import info, read_rows, run_with, write_rows
+from tests.pipelines.files import info, read_rows, run_with, untimed_rows, write_rows
 from tests.tiny import graded_problems, problem, save_tiny_model, tiny_model
 
 CPU = ("--hardware", "cpu")
@@ -115,7 +115,7 @@ def test_an_interrupted_pass_ends_as_a_whole_one_does(mathforge, monkeypatch):
         mathforge(*command)
     cost = mathforge(*command)["cost"]
     assert cost["replies"] - cost["new_replies"] == 4 * 16
-    assert Path("out.jsonl").read_text() == Path("whole.jsonl").read_text()
+    assert untimed_rows("out.jsonl") == untimed_rows("whole.jsonl")
     assert len(set(info("out.jsonl", "difficulty"))) > 2
 
     save_tiny_model(Path("model"), initializer_range=0.1)

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import threading
+import time
 from datetime import date
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from mathforge_verl.pipelines.journal import Journal, first_day
 from mathforge_verl.runs.files import locked
 from tests.end_to_end.harness import MATHFORGE
 from tests.generation.mock_server import TRICKLE, asked, error, serving
-from tests.pipelines.files import info, numbered_problems
+from tests.pipelines.files import info, numbered_problems, untimed_rows
 
 SCORE = ("score", "in.jsonl", "out.jsonl", "--rollouts", "4", "--fixed")
 JOURNAL = Path("out.jsonl.work/replies.jsonl")
@@ -32,6 +33,7 @@ def test_a_killed_command_pays_only_for_what_was_under_way_and_ends_the_same(mat
         if len(server.requests) > 13:
             stuck.set()
             released.wait(60)
+        time.sleep(0.02)
         return by_seed(request)
 
     with serving(stall) as server:
@@ -50,8 +52,10 @@ def test_a_killed_command_pays_only_for_what_was_under_way_and_ends_the_same(mat
         assert (cost["replies"], cost["new_replies"], len(server.requests)) == (40, 27, 41)
         assert mathforge(*SCORE, *server.flags, "--overwrite")["cost"]["new_replies"] == 0
         mathforge(*SCORE[:2], "whole.jsonl", *SCORE[3:], *server.flags)
-    assert Path("out.jsonl").read_text() == Path("whole.jsonl").read_text()
+    assert untimed_rows("out.jsonl") == untimed_rows("whole.jsonl")
     assert len(set(info("out.jsonl", "difficulty"))) > 1
+    # The time paid before the kill still counts.
+    assert sum(info("out.jsonl", "scoring_seconds")) == pytest.approx(cost["seconds"]) and cost["seconds"] >= 13 * 0.02
 
 
 @pytest.mark.parametrize(
