@@ -56,13 +56,15 @@ class Needs:
         return int(min(shares // self.nodes, sum(node.get("CPU", 0) for node in nodes) // self.cpus))
 
 
-def start_embedded(needs: Needs, scratch: Path, options: Mapping[str, Any]) -> None:
+def start_embedded(needs: Needs, scratch: Path, options: Mapping[str, Any], for_timeline: bool = False) -> None:
     """Needs `loopback_environment`. Ray is given the logical resources that the job reserves, however few the cores."""
     if ray_constants.ENABLE_RAY_CLUSTER:
         raise RuntimeError("Ray was imported without loopback_environment, and would listen on the network.")
     settings = {"num_cpus": needs.cpus, "num_gpus": needs.gpus_per_node, "_temp_dir": str(scratch), **options}
     if shortage := _shortage(needs, [{"CPU": settings["num_cpus"], "GPU": settings["num_gpus"]}], "in all"):
         raise MathforgeError(f"{shortage} Leave num_cpus and num_gpus out of ray_kwargs.ray_init.")
+    if not for_timeline:  # Ray would keep a record of each call, a megabyte a step, for a dashboard that is not there.
+        settings["_system_config"] = {"task_events_report_interval_ms": 0, **options.get("_system_config", {})}
     # Even with the dashboard and usage statistics off, Ray's API server asks cloud metadata services where it is.
     with mock.patch.object(Node, "start_api_server"):
         ray.init(**{**settings, "address": "local", "include_dashboard": False})

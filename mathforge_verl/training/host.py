@@ -27,7 +27,8 @@ def host(request: tuple[list[DictConfig], str | None, int | None], supervisor: S
         runs = min(most, local_gpus(needs.gpus_per_node) // needs.gpus_per_node)
     given: Any = OmegaConf.to_container(configs[0].ray_kwargs.ray_init)
     options = {key: given[key] for key in connect.ONLY_FOR_A_NEW_CLUSTER if given.get(key) is not None}
-    connect.start_embedded(needs.times(runs), supervisor.scratch, options)
+    for_timeline = any(config.ray_kwargs.timeline_json_file for config in configs)
+    connect.start_embedded(needs.times(runs), supervisor.scratch, options, for_timeline)
     supervisor.report((ray.get_runtime_context().gcs_address, runs))
     supervisor.stop.wait()
 

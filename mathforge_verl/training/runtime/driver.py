@@ -101,7 +101,7 @@ def _start_ray(job: Job, scratch: Path, say: Callable[[str], None]) -> None:
     merged: Any = OmegaConf.to_container(OmegaConf.merge({"runtime_env": runtime_env}, config.ray_kwargs.ray_init))
     options = {key: value for key, value in merged.items() if value is not None}
     if job.cluster_address is None:
-        start_embedded(needs, scratch, options)
+        start_embedded(needs, scratch, options, for_timeline=bool(config.ray_kwargs.timeline_json_file))
     else:
         join(job.cluster_address, needs, options, say if job.shared else None)
         check_nodes(_shared_paths(config))
