@@ -1,6 +1,7 @@
 """The `mathforge` command."""
 
 import argparse
+import gc
 import io
 import signal
 import sys
@@ -25,6 +26,8 @@ from mathforge_verl.errors import MathforgeError
 
 # Each module has `add_parser(commands)`, and imports anything slow only when it runs.
 COMMANDS = (train, compare, report, submit, export, check, prepare, score, reformulate, eval, grade, diagnose, simulate)
+# At Python's 700, a fifth of the time to import torch or read a large file goes on collections that free nothing.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -40,6 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments.overrides += rest
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         return arguments.run(arguments) or 0
     except MathforgeError as error:

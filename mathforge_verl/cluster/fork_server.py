@@ -3,7 +3,6 @@
 Not for GPUs: a process that has touched CUDA cannot fork.
 """
 
-import gc
 import json
 import os
 import runpy
@@ -23,7 +22,6 @@ from mathforge_verl.cluster import fork_client
 def start_fork_server(scratch: Path, after_fork: Callable[[], None]) -> str:
     """Call before Ray or any thread pool starts. Returns the command to give Ray as its workers' Python."""
     address = str(scratch / "forks")
-    gc.freeze()  # A full collection writes to every object, which would copy 120 MB of shared pages into each fork.
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(address)
         server.listen()

@@ -1,6 +1,7 @@
 """Runs a job in a process session of its own: its output goes to a log, it has a deadline, and nothing outlives it."""
 
 import contextlib
+import gc
 import os
 import shutil
 import signal
@@ -22,6 +23,8 @@ from mathforge_verl.errors import MathforgeError
 
 Report = Callable[[Any], None]
 
+# Collections take a second of veRL's import and free nothing. `serve` turns them on again.
+_BOOT = "import gc, runpy; gc.disable(); runpy.run_module({!r}, run_name='__main__', alter_sys=True)"
 _SECONDS_TO_STOP = 10
 _SECONDS_BETWEEN_CHECKS = 0.5
 
@@ -58,7 +61,7 @@ def supervise(
     ours, theirs = Pipe()
     with theirs:
         child = subprocess.Popen(
-            [sys.executable, "-u", "-m", module, str(theirs.fileno()), str(scratch)],
+            [sys.executable, "-u", "-c", _BOOT.format(module), str(theirs.fileno()), str(scratch)],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -176,6 +179,8 @@ class Supervisor:
 
 def serve(work: Callable[[Any, Supervisor], None], explain: Callable[[BaseException], str]) -> NoReturn:
     """The supervised side: calls `work(job, supervisor)`, and reports a failure in the words of `explain`."""
+    gc.freeze()  # Or a full collection would write to every imported object, and so copy 120 MB into each fork.
+    gc.enable()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell starts background jobs with it ignored.
     connection = Connection(int(sys.argv[1]))
     os.set_inheritable(connection.fileno(), False)

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from mathforge_verl.errors import MathforgeError
+from mathforge_verl.storage import read_state, write_state
 
 Messages = list[dict[str, Any]]
 
 FILE_NAME = "prompt_format.json"
-FORMAT_VERSION = 1
 INSTRUCTION = r"Reason step by step, and put your final answer in \boxed{}."
 ANSWER_FORMAT = r"(?i)\banswers?\b[^.\n]{0,60}(\\boxed($|[^{a-z]|\{ *\})|####|<answer>|\"Answer:)"
 
@@ -91,25 +91,27 @@ class PromptFormat:
         template_options: Mapping[str, Any] | None = None,
     ) -> "PromptFormat":
         """None leaves a part as it is. `stop` names further end tokens."""
-        options = {**self.template_options, **(template_options or {})}
         if thinking is not None:
             if _THINKING_SWITCH not in self.chat_template:
                 raise MathforgeError("The model's chat template has no thinking switch. Leave prompt.thinking unset.")
             if (template_options or {}).get(_THINKING_SWITCH, thinking) != thinking:
                 raise MathforgeError(f"prompt.thinking conflicts with the template's {_THINKING_SWITCH}. Give one.")
-            options[_THINKING_SWITCH] = thinking
         vocabulary = tokenizer.get_vocab() if stop else {}
         if unknown := [token for token in stop if token not in vocabulary]:
             raise MathforgeError(f"The stop token {unknown[0]!r} is not a single token of the model.")
         stop_tokens = tuple(sorted({*self.stop_tokens, *(vocabulary[token] for token in stop)}))
         if not stop_tokens:
             raise MathforgeError("The model has no end token, so no response would end. Name one in prompt.stop.")
+        options = {**self.template_options, **(template_options or {})}
+        return replace(self, stop_tokens=stop_tokens, template_options=options).worded(system, instruction, thinking)
+
+    def worded(self, system: str | None, instruction: str | None, thinking: bool | None) -> "PromptFormat":
+        """The changes that need no tokenizer, which is all that an endpoint takes."""
         return replace(
             self,
-            stop_tokens=stop_tokens,
             system=self.system if system is None else system,
             instruction=self.instruction if instruction is None else instruction,
-            template_options=options,
+            template_options=self.template_options | ({} if thinking is None else {_THINKING_SWITCH: thinking}),
         )
 
     def messages(self, prompt: Messages) -> Messages:
@@ -141,20 +143,17 @@ class PromptFormat:
         return tokenizer.decode([token for token in response if token not in hidden])
 
     def save(self, folder: str | Path) -> None:
-        saved = {"format_version": FORMAT_VERSION, **asdict(self)}
-        Path(folder, FILE_NAME).write_text(json.dumps(saved, indent=2) + "\n", encoding="utf-8")
+        write_state(Path(folder, FILE_NAME), asdict(self))
 
     @classmethod
     def load(cls, folder: str | Path) -> "PromptFormat | None":
         file = Path(folder, FILE_NAME)
         if not file.is_file():
             return None
+        saved = read_state(file)
         try:
-            saved = json.loads(file.read_bytes())
-            if saved.pop("format_version") > FORMAT_VERSION:
-                raise MathforgeError(f"{file} has a later format. Upgrade mathforge-verl to read it.")
-            return cls(**saved | {"stop_tokens": tuple(saved["stop_tokens"])})
-        except (ValueError, KeyError, TypeError) as error:
+            return cls(stop_tokens=tuple(saved.pop("stop_tokens")), **saved)
+        except (KeyError, TypeError) as error:
             raise MathforgeError(f"{file} is damaged: {error!r}") from error
 
 

@@ -12,7 +12,7 @@ from mathforge_verl.data.prompt_format import PromptFormat
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.runs import RunFolder
 from mathforge_verl.runs.checkpoints import ADAPTER_FILE
-from mathforge_verl.runs.files import write_state
+from mathforge_verl.storage import write_state
 
 RECORD_FILE = "mathforge_export.json"
 

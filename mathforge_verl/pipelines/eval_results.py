@@ -14,7 +14,7 @@ from mathforge_verl.generation.interface import Reply
 from mathforge_verl.grading import Reason, Verdict
 from mathforge_verl.pipelines.metrics import question_scores, summarize
 from mathforge_verl.pipelines.solving import grade_replies, same_answer
-from mathforge_verl.runs.files import locked, read_state, replacing, write_state
+from mathforge_verl.storage import locked, read_state, replacing, write_state
 
 RESULTS, RESPONSES = "results.json", "responses.jsonl"
 

@@ -16,7 +16,7 @@ from mathforge_verl.pipelines.eval_results import RESPONSES, RESULTS, Response, 
 from mathforge_verl.pipelines.models import ModelChoice
 from mathforge_verl.pipelines.questions import golds_of, limited, says_how_to_answer
 from mathforge_verl.pipelines.solving import Task, attempts
-from mathforge_verl.runs.files import locked, read_state
+from mathforge_verl.storage import locked, read_state
 
 PAPERS_DECODING = Decoding(max_tokens=4096, temperature=0.6, top_p=0.95)
 FOLDER = "evals"

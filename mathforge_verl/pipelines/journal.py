@@ -11,7 +11,7 @@ from typing import Any
 from mathforge_verl.data.findings import quoted
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.generation.interface import Reply
-from mathforge_verl.runs.files import FORMAT_VERSION, write_state
+from mathforge_verl.storage import FORMAT_VERSION, write_state
 
 
 class Journal:

@@ -11,7 +11,7 @@ from mathforge_verl.curricula.scale import HIGHEST_LABEL, is_failure_percentage
 from mathforge_verl.data.columns import named, plain
 from mathforge_verl.data.findings import quoted
 from mathforge_verl.data.gold import is_scalar
-from mathforge_verl.data.tables import MISSING_VALUE, as_text, fields_of
+from mathforge_verl.data.tables import MISSING_VALUE, as_text, fields_of, is_number
 from mathforge_verl.errors import MathforgeError
 
 Floats = NDArray[np.float64]
@@ -39,12 +39,8 @@ def read_labels(table: pa.Table, name: str, kind: str | None, order: Sequence[st
         raise MathforgeError(f"Cannot score from a column: {error}") from None
     if not is_scalar(column.type):
         raise MathforgeError(f"{quoted(name)} must be text or numbers, but is {quoted(str(column.type))}.")
-    texts = [re.sub(MISSING_VALUE, "", text) for text in as_text(column).to_pylist()]
-    if (kind or kind_of(name)) in ("solve-percent", "difficulty"):
-        texts = [text.removesuffix("%") for text in texts]
-    values = _ranks(texts, order) if order else _numbers(texts)
-    unreadable = [text for text, value in zip(texts, values, strict=True) if text and np.isnan(value)]
-    if np.isnan(values).all() or len(unreadable) > _MOST_UNREADABLE_SHARE * len(texts):
+    values, unreadable = _values(column, kind or kind_of(name), order)
+    if np.isnan(values).all() or len(unreadable) > _MOST_UNREADABLE_SHARE * len(values):
         raise MathforgeError(
             f"{quoted(name)} has labels such as {quoted((unreadable or [''])[0])}, which hold no single plain number. "
             "If they are words, list all of them from easy to hard after --order."
@@ -66,6 +62,18 @@ def read_labels(table: pa.Table, name: str, kind: str | None, order: Sequence[st
     if low < 0 or high > top:
         raise MathforgeError(f"{quoted(name)} runs from {low:g} to {high:g}, but a {kind} runs from 0 to {top}.")
     return (values if kind == "difficulty" else 100 - values * (100 / top)), f"as a {kind}"
+
+
+def _values(column: pa.ChunkedArray, kind: str | None, order: Sequence[str] = ()) -> tuple[Floats, list[str]]:
+    """Also returns the labels that are there but give no number."""
+    if is_number(column.type) and not order:
+        numbers = column.cast(pa.string()).cast(pa.float64()).to_numpy()  # Through text, a float32's 0.1 stays 0.1.
+        return np.where(np.isinf(numbers), np.nan, numbers), list(map(str, numbers[np.isinf(numbers)]))
+    texts = [re.sub(MISSING_VALUE, "", text) for text in as_text(column).to_pylist()]
+    if kind in ("solve-percent", "difficulty"):
+        texts = [text.removesuffix("%") for text in texts]
+    values = _ranks(texts, order) if order else _numbers(texts)
+    return values, [text for text, value in zip(texts, values, strict=True) if text and np.isnan(value)]
 
 
 def _numbers(texts: list[str]) -> Floats:
@@ -93,7 +101,7 @@ def correlations(table: pa.Table, difficulties: Floats) -> dict[str, dict[str, f
     found = {}
     for name, column in columns.items():
         if (kind := kind_of(name)) and is_scalar(column.type):
-            labels = _numbers(as_text(column).to_pylist()) * (1 if kind == "label" else -1)
+            labels = _values(column, kind)[0] * (1 if kind == "label" else -1)
             both = np.isfinite(labels) & np.isfinite(difficulties)
             if both.sum() >= _FEWEST_TO_CORRELATE and np.ptp(labels[both]) and np.ptp(difficulties[both]):
                 rho = float(spearmanr(labels[both], difficulties[both]).statistic)

@@ -107,13 +107,7 @@ def _served(choice: ModelChoice, endpoint: "Endpoint") -> Generator:
         raise MathforgeError("--stop names tokens of a local model. For an endpoint, use --request-options.")
     # A server that was started on an exported folder names its model by that folder.
     saved = PromptFormat.load(choice.model) or PromptFormat("", ())
-    switch = {} if prompting.thinking is None else {"enable_thinking": prompting.thinking}
-    prompt_format = replace(
-        saved,
-        system=saved.system if prompting.system is None else prompting.system,
-        instruction=saved.instruction if prompting.instruction is None else prompting.instruction,
-        template_options=saved.template_options | switch,
-    )
+    prompt_format = saved.worded(prompting.system, prompting.instruction, prompting.thinking)
     return EndpointGenerator(endpoint, choice.decoding, prompt_format)
 
 

@@ -26,7 +26,7 @@ from mathforge_verl.pipelines.run_history import recent_results
 from mathforge_verl.pipelines.solving import Task, attempts
 from mathforge_verl.pipelines.templates import fill, load_template
 from mathforge_verl.runs import RunFolder
-from mathforge_verl.runs.files import locked
+from mathforge_verl.storage import locked
 
 ASPECTS = ("background", "term", "subproblem")
 FAILED = "request-failed"

@@ -21,7 +21,7 @@ from mathforge_verl.pipelines.questions import limited
 from mathforge_verl.pipelines.stopping import StoppingRule
 from mathforge_verl.pipelines.templates import load_template
 from mathforge_verl.runs import RunFolder
-from mathforge_verl.runs.files import locked
+from mathforge_verl.storage import locked
 
 
 @dataclass(frozen=True)

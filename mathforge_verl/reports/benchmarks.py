@@ -14,7 +14,7 @@ from mathforge_verl.reports.accuracy import BASELINE, Result
 from mathforge_verl.reports.arms import Arm, pairs_of, shown
 from mathforge_verl.reports.records import Run
 from mathforge_verl.reports.statistics import QUESTIONS, Estimate, over_questions, over_seeds, verdict
-from mathforge_verl.runs.files import read_state
+from mathforge_verl.storage import read_state
 
 _CONDITIONS = ("temperature", "top_p", "top_k", "max_tokens", "system", "instruction", "template_options")
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
+from mathforge_verl.data.tables import is_number
 from mathforge_verl.runs import RunFolder
 
 Scoring = dict[str, float | None]  # None where it was paid, but not recorded
@@ -32,7 +33,7 @@ def scoring_of(folder: RunFolder, settings: Mapping[str, Any]) -> Scoring:
     def scored_by(method: str) -> Any:
         return pc.starts_with(field("scored_by").cast(pa.string()).fill_null(""), f"{method} ")
 
-    if not _is_number(field("difficulty")) or not pc.any(known := pc.is_finite(field("difficulty"))).as_py():
+    if not is_number(field("difficulty").type) or not pc.any(known := pc.is_finite(field("difficulty"))).as_py():
         return free
     sampled = scored_by("rollouts")
     paid = pc.or_(sampled, scored_by("judge"))
@@ -41,7 +42,3 @@ def scoring_of(folder: RunFolder, settings: Mapping[str, Any]) -> Scoring:
         return unknown
     charged = {cost: field(name).filter(sampled if cost == "rollouts" else paid) for cost, name in _FIELDS.items()}
     return {cost: None if column.null_count else float(pc.sum(column).as_py() or 0) for cost, column in charged.items()}
-
-
-def _is_number(column: Any) -> bool:
-    return pa.types.is_integer(column.type) or pa.types.is_floating(column.type)

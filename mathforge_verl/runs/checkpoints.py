@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mathforge_verl.errors import MathforgeError
-from mathforge_verl.runs.files import flush_to_disk, read_state, write_state
+from mathforge_verl.storage import flush_to_disk, read_state, write_state
 
 STATE_FILE = "mathforge.json"
 ADAPTER_FILE = "adapter_config.json"  # beside the actor's weights, under LoRA

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from mathforge_verl.errors import MathforgeError
-from mathforge_verl.runs.files import read_state, write_state
 from mathforge_verl.runs.folder import RunFolder
+from mathforge_verl.storage import read_state, write_state
 
 _LIST = "runs.json"
 

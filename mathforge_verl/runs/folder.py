@@ -12,7 +12,7 @@ from typing import Any
 
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.runs.checkpoints import Checkpoints
-from mathforge_verl.runs.files import flush_to_disk, locked, read_state, replacing, write_state
+from mathforge_verl.storage import flush_to_disk, locked, read_state, replacing, write_state
 
 _RECORDED_PACKAGES = ("mathforge-verl", "verl", "ray", "torch", "transformers")
 

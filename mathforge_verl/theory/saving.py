@@ -11,7 +11,7 @@ import yaml
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.runs import RunFolder
 from mathforge_verl.runs.collection import check_collection, list_runs
-from mathforge_verl.runs.files import locked, write_state
+from mathforge_verl.storage import locked, write_state
 from mathforge_verl.theory.bands import BANDS, band_of, band_shares
 from mathforge_verl.theory.pool import Pool
 from mathforge_verl.theory.simulator import Settings, Step, starting_rates

@@ -36,13 +36,15 @@ _LEAST = {
     "trainer.save_freq": -1,
     "trainer.test_freq": -1,
 }
-_OPTIONAL_COUNTS: tuple[str, ...] = (
-    "steps",
-    "data.gen_batch_size",
-    "trainer.max_actor_ckpt_to_keep",
-    "trainer.max_critic_ckpt_to_keep",
-)
-_OPTIONAL_COUNTS += ("actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu", "critic.ppo_micro_batch_size_per_gpu")
+_LEAST_IF_SET = {
+    "steps": 1,
+    "split_seed": 0,
+    "data.gen_batch_size": 1,
+    "trainer.max_actor_ckpt_to_keep": 1,
+    "trainer.max_critic_ckpt_to_keep": 1,
+    "actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu": 1,
+    "critic.ppo_micro_batch_size_per_gpu": 1,
+}
 
 # For each key, the values that work and why no other does.
 _SUPPORTED: dict[str, tuple[tuple[Any, ...], str]] = {
@@ -86,12 +88,10 @@ def check_settings(config: DictConfig) -> None:
 
 
 def _check_values(config: DictConfig) -> None:
-    for key, least in (_LEAST | dict.fromkeys(_OPTIONAL_COUNTS, 1)).items():
+    for key, least in (_LEAST | _LEAST_IF_SET).items():
         value = OmegaConf.select(config, key)
-        if (type(value) is not int or value < least) and not (value is None and key in _OPTIONAL_COUNTS):
+        if (type(value) is not int or value < least) and not (value is None and key in _LEAST_IF_SET):
             raise MathforgeError(f"{key} must be a whole number of at least {least}, not {value!r}.")
-    if config.split_seed is not None and (type(config.split_seed) is not int or config.split_seed < 0):
-        raise MathforgeError(f"split_seed must be a whole number of at least 0, not {config.split_seed!r}.")
     torch_rollout = config.actor_rollout_ref.rollout.name == "torch"
     for key, (values, why) in (_SUPPORTED | (_SUPPORTED_BY_TORCH_ROLLOUT if torch_rollout else {})).items():
         if (value := OmegaConf.select(config, key)) not in values:

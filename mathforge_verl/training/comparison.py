@@ -16,7 +16,7 @@ from mathforge_verl.cluster.supervisor import supervise
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.runs import RunFolder
 from mathforge_verl.runs.collection import check_collection, list_runs
-from mathforge_verl.runs.files import locked
+from mathforge_verl.storage import locked
 from mathforge_verl.training.events import Ended, Event, Note, Started
 from mathforge_verl.training.grid import Grid
 from mathforge_verl.training.keys import settings_of

@@ -1,6 +1,8 @@
 """Turns command-line overrides into one resolved config: ours over veRL's."""
 
+import copy
 import difflib
+import re
 from collections.abc import Callable, Sequence
 from importlib import resources
 from importlib.util import find_spec
@@ -23,6 +25,8 @@ from mathforge_verl.training.keys import Given
 _ESTIMATOR = "algorithm.adv_estimator"
 _SHORT_KEYS = {"model_path": "actor_rollout_ref.model.path", "steps": "trainer.total_training_steps"}
 
+Composed = dict[tuple[str, ...], DictConfig]
+
 
 def parse(overrides: Sequence[str]) -> list[Override]:
     try:
@@ -36,10 +40,12 @@ def compose(
     config_dirs: Sequence[str] = (),
     script_config: str | None = None,
     adjust: Callable[[DictConfig, Given], None] = lambda config, given: None,
+    earlier: Composed | None = None,
 ) -> DictConfig:
     """`config_dirs` are searched for further groups and recipes. `script_config` is a YAML file written for veRL.
 
-    `adjust` has the last word, before interpolations are resolved.
+    `adjust` has the last word, before interpolations are resolved. Calls that share an `earlier` go through Hydra
+    once for all seeds.
     """
     # By path: as a package, finding veRL's configs would import it and take seconds.
     verl = find_spec("verl")
@@ -58,8 +64,9 @@ def compose(
             f"+{text}" if item.is_add() and "." in item.key_or_group else text
             for text, item in zip(overrides, parsed, strict=True)
         ]
-        with hydra.initialize_config_dir(str(resources.files("mathforge_verl.hydra_configs")), version_base=None):
-            config = _compose([search_path, *_with_method(overrides, given)], given)
+        config = _compose_once(
+            [search_path, *_with_method(overrides, given)], given, {} if earlier is None else earlier
+        )
         with open_dict(config):
             for key in from_file.keys() - typed.keys():
                 OmegaConf.update(config, key, given[key], force_add=True)
@@ -86,18 +93,21 @@ def _folder(name: str) -> Path:
 
 def _read_script_config(file: Path, verls_folder: Path, search_path: str) -> Given:
     """What the file sets, or changes through its defaults list."""
-
-    def settings(file: Path) -> Given:
-        with hydra.initialize_config_dir(str(file.parent.absolute()), version_base=None):
-            return dict(flatten(OmegaConf.to_container(hydra.compose(file.stem, [search_path]))))
-
     file = file if file.suffix else file.with_suffix(".yaml")
     file = file if file.is_file() or file.parent.name not in ("", "config") else verls_folder / file.name
     if not file.is_file():
         raise MathforgeError(f"There is no config file {file.name}. Name its folder with --config-path.")
-    verls = settings(verls_folder / "ppo_trainer.yaml")
+    with hydra.initialize_config_dir(str(file.parent.absolute()), version_base=None):
+        settings = flatten(OmegaConf.to_container(hydra.compose(file.stem, [search_path])))
+    verls = _verls_defaults(verls_folder)
     written = dict(flatten(OmegaConf.to_container(OmegaConf.load(file)))) if file.parent != verls_folder else {}
-    return {key: value for key, value in settings(file).items() if key in written or verls.get(key, ...) != value}
+    return {key: value for key, value in settings if key in written or verls.get(key, ...) != value}
+
+
+def _verls_defaults(folder: Path) -> Given:
+    """From veRL's own listing, which reads in a small part of the time that composing them takes."""
+    listing = yaml.load((folder / "_generated_ppo_trainer.yaml").read_bytes(), yaml.CSafeLoader)
+    return {"model_engine": "dp", **dict(flatten(listing))}  # The one key that it leaves out.
 
 
 def _with_method(overrides: Sequence[str], given: Given) -> list[str]:
@@ -110,6 +120,17 @@ def _with_method(overrides: Sequence[str], given: Given) -> list[str]:
     if chosen_verls_way and not given.keys() & {"method", "recipe"}:
         return [*overrides, "~method"]
     return list(overrides)
+
+
+def _compose_once(overrides: list[str], given: Given, earlier: Composed) -> DictConfig:
+    seeds = [item for item in overrides if re.fullmatch(r"seed=\d+", item) and type(given["seed"]) is int]
+    if (others := tuple(item for item in overrides if item not in seeds)) not in earlier:
+        with hydra.initialize_config_dir(str(resources.files("mathforge_verl.hydra_configs")), version_base=None):
+            earlier[others] = _compose(list(others), given)
+    config = copy.deepcopy(earlier[others])
+    if seeds:
+        config.seed = given["seed"]
+    return config
 
 
 def _compose(overrides: list[str], given: Given) -> DictConfig:
@@ -146,9 +167,7 @@ def _key(override: str) -> str:
 
 def _check_kinds(given: Given, verls_folder: Path) -> None:
     """Text for a number, or a value for a whole section, would fail far from its cause."""
-    # veRL's own listing of its defaults, which reads in a tenth of the time that composing them takes.
-    listing = yaml.load((verls_folder / "_generated_ppo_trainer.yaml").read_bytes(), yaml.CSafeLoader)
-    defaults = dict(flatten(listing))
+    defaults = _verls_defaults(verls_folder)
     for key, value in given.items():
         is_section = any(name.startswith(f"{key}.") for name in defaults) and key != "algorithm.rollout_correction"
         if is_section and "." in key and value != {}:

@@ -19,7 +19,7 @@ from mathforge_verl.registry import load_plugins
 from mathforge_verl.runs.collection import marked_runs
 from mathforge_verl.runs.settings import may_change, method_name, short_keys
 from mathforge_verl.training.checks import check_settings
-from mathforge_verl.training.compose import compose, parse
+from mathforge_verl.training.compose import Composed, compose, parse
 from mathforge_verl.training.keys import Given
 
 MOST_RUNS = 1000
@@ -60,13 +60,14 @@ def plan_grid(overrides: Sequence[str], config_dirs: Sequence[str] = (), script_
 
     runs: dict[str, DictConfig] = {}
     marks: dict[str, str] = {}
+    composed: Composed = {}
     keys = sorted(choices, key=lambda key: key == "seed")  # The first arm's runs come first.
     for values in itertools.product(*(choices[key] for key in keys)):
         chosen = dict(zip(keys, values, strict=True))
         its_marks = _marks(chosen, varied=words)
         adjust = partial(_adjust, {key: words[key][chosen[key]] for key in words}, its_marks)
         with _naming([chosen[key] for key in words]):
-            config = compose(values, config_dirs, script_config, adjust)
+            config = compose(values, config_dirs, script_config, adjust, composed)
             load_plugins(config.plugins)
             check_settings(config)
         if runs.setdefault(name := Path(config.run_dir).name, config) is not config:

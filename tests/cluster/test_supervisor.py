@@ -13,7 +13,7 @@ from mathforge_verl.errors import MathforgeError
 
 # Like a Ray worker, its helper is orphaned and has a process group of its own.
 JOB = """
-import os, signal, subprocess, sys, time
+import gc, os, signal, subprocess, sys, time
 from mathforge_verl.cluster.supervisor import Heartbeat, serve
 
 def work(ending, supervisor):
@@ -27,6 +27,8 @@ def work(ending, supervisor):
     if ending == "leak":
         print("key", os.environ["WANDB_API_KEY"])
         raise ValueError(os.environ["WANDB_API_KEY"])
+    if ending == "collect":
+        supervisor.report((gc.isenabled(), any(item is vars(os) for item in gc.get_objects())))
     if ending == "wait":
         supervisor.report(supervisor.stop.wait(60))
     if ending == "hang":
@@ -76,6 +78,12 @@ def test_a_job_that_makes_no_progress_is_ended(folder):
     with pytest.raises(MathforgeError, match=r"No progress for 0.05 minutes in a long stage"):
         run(folder, "hang", helpers.append, stall_seconds=3)
     assert is_gone(*helpers)
+
+
+def test_a_job_collects_its_garbage_but_leaves_alone_the_imports_that_forks_share(folder):
+    reports = []
+    run(folder, "collect", reports.append)
+    assert reports[1] == (True, False)
 
 
 def test_a_request_to_stop_reaches_the_job(folder):

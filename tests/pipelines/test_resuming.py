@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from mathforge_verl.pipelines.journal import Journal, first_day
-from mathforge_verl.runs.files import locked
+from mathforge_verl.storage import locked
 from tests.end_to_end.harness import MATHFORGE
 from tests.generation.mock_server import TRICKLE, asked, error, serving
 from tests.pipelines.files import info, numbered_problems, untimed_rows

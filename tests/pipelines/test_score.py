@@ -1,10 +1,13 @@
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from mathforge_verl.data.reader import read_problems
+from mathforge_verl.errors import MathforgeError
 from mathforge_verl.generation.interface import Reply
+from mathforge_verl.pipelines.labels import read_labels
 from mathforge_verl.pipelines.scorers import read_rating
 from mathforge_verl.pipelines.stopping import StoppingRule
 from tests.generation.mock_server import asked, completion, serving
@@ -160,3 +163,14 @@ def test_a_hyphen_is_no_minus_and_fractions_are_no_percentages(mathforge):
     mathforge(*SCORE, "--from-column", "solved_percentage", fails="Give --kind")
     mathforge(*SCORE, "--from-column", "level")
     assert info("out.jsonl", "difficulty") == [1, 5]
+
+
+@pytest.mark.parametrize("kind", [pa.float32(), pa.float64(), pa.decimal128(5, 1), pa.string()])
+def test_a_label_is_the_same_number_in_any_type_of_column(kind):
+    table = pa.table({"level": pa.array(["0.1", None, "7"]).cast(kind)})
+    np.testing.assert_array_equal(read_labels(table, "level", None, ())[0], [0.1, np.nan, 7])
+
+
+def test_an_infinite_label_is_no_number():
+    with pytest.raises(MathforgeError, match="such as 'inf'"):
+        read_labels(pa.table({"level": [1, np.inf]}), "level", None, ())

@@ -4,7 +4,7 @@ import yaml
 
 from mathforge_verl.pipelines.eval_results import Response, save_results
 from mathforge_verl.runs import RunFolder
-from mathforge_verl.runs.files import write_state
+from mathforge_verl.storage import write_state
 from tests.tiny import problem, write_problems
 
 RESPONSES, TOKENS, SECONDS = 32, 640, 2.0

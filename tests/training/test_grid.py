@@ -32,6 +32,13 @@ def test_each_run_has_its_own_folders_and_name_and_all_share_their_validation(tm
     assert len({tuple(read_questions(compose([*BASE, f"seed={seed}"])).val.ids) for seed in (0, 1)}) == 2
 
 
+def test_a_seed_reaches_every_key_that_hydra_would_give_it_to_and_no_other_run():
+    earlier = {}
+    shared = [compose([*BASE, f"seed={seed}"], earlier=earlier) for seed in (3, 4)]
+    assert len(earlier) == 1
+    assert shared == [compose([*BASE, f"++seed={seed}"]) for seed in (3, 4)]
+
+
 def test_a_grid_that_grows_keeps_its_folders():
     (small,) = plan_grid([*BASE, "method=grpo"]).runs.values()
     larger = plan_grid([*BASE, "steps=50", "stall_minutes=9", "method=grpo,grpo", "seed=0,1"]).runs.values()

@@ -2,10 +2,16 @@
 
 import inspect
 import pkgutil
+from pathlib import Path
 
+import hydra
 import pytest
+import verl
+from omegaconf import OmegaConf
 from verl.single_controller.ray import ResourcePoolManager
 
+from mathforge_verl.runs.settings import flatten
+from mathforge_verl.training.compose import _verls_defaults
 from mathforge_verl.training.resources import CPUS_PER_RANK
 
 TRAINER = "verl.trainer.ppo.v1.trainer_sync:PPOTrainerSync"
@@ -74,3 +80,9 @@ def test_a_rank_asks_for_its_backend_before_it_looks_for_a_group():
 
 def test_cpus_reserved_by_a_rank():
     assert ResourcePoolManager({}, {}).max_colocate_count == CPUS_PER_RANK
+
+
+def test_verls_listing_holds_the_defaults_that_hydra_composes():
+    folder = Path(verl.__file__).parent / "trainer" / "config"
+    with hydra.initialize_config_dir(str(folder), version_base=None):
+        assert _verls_defaults(folder) == dict(flatten(OmegaConf.to_container(hydra.compose("ppo_trainer"))))

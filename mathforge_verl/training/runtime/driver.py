@@ -25,7 +25,7 @@ from mathforge_verl.cluster.supervisor import Supervisor, serve
 from mathforge_verl.cluster.watchdog import watching_actors
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.runs import RunFolder
-from mathforge_verl.runs.files import LOCK_FILE
+from mathforge_verl.storage import LOCK_FILE
 from mathforge_verl.training.events import Note
 from mathforge_verl.training.launch import Job, worker_environment
 from mathforge_verl.training.parts import RUNS_VARIABLE

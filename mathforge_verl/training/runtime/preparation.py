@@ -10,7 +10,7 @@ from verl.workers.config import HFModelConfig
 from mathforge_verl.data.prompt_format import PromptFormat
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.runs import RunFolder
-from mathforge_verl.runs.files import replacing
+from mathforge_verl.storage import replacing
 from mathforge_verl.training.launch import Job, without_secrets
 from mathforge_verl.training.parts import can_continue, total_steps
 from mathforge_verl.training.plan import describe

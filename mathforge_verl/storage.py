@@ -40,11 +40,10 @@ def write_state(file: Path, state: dict[str, Any]) -> None:
 def read_state(file: Path) -> dict[str, Any]:
     try:
         state = json.loads(file.read_bytes())
-        found = state.pop("format_version")
-    except (ValueError, KeyError) as error:
+        if (found := state.pop("format_version")) > FORMAT_VERSION:
+            raise MathforgeError(f"{file} has format version {found}. Upgrade mathforge-verl to read it.")
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise MathforgeError(f"{file} is damaged: {error!r}") from error
-    if found > FORMAT_VERSION:
-        raise MathforgeError(f"{file} has format version {found}. Upgrade mathforge-verl to read it.")
     return state
 
 
