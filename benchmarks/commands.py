@@ -1,6 +1,7 @@
 """Each command and public function, on a small input and on one about ten times the usual size.
 
-The model is tiny, so that the times are the commands' own. Name some cases to run only those.
+The model is tiny, and the endpoint answers at once, so that the times are the commands' own.
+Name some cases to run only those.
 """
 
 import json
@@ -9,7 +10,9 @@ import sys
 import tempfile
 import timeit
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from watch import MATHFORGE, machine, watch
@@ -17,13 +20,17 @@ from watch import MATHFORGE, machine, watch
 from mathforge_verl import theory
 from mathforge_verl.algorithms import ESTIMATORS, QUESTION_WEIGHTS, Groups
 from mathforge_verl.grading import grade
+from tests.cluster.two_nodes import two_nodes
+from tests.generation.mock_server import serving
 from tests.reports.folders import write_run
 from tests.tiny import problem, save_tiny_model, write_problems
 
 MODEL = "--model model --hardware cpu --max-tokens 8"
+ENDPOINT = "--model mock --endpoint {address}"
 QUESTIONS = "questions{size}.parquet"
 BY_COLUMN = "--from-column extra_info.difficulty"
 TRAIN = "hardware=cpu model_path=model data.max_response_length=6 data.train_files=questions{size}.parquet"
+SUBMIT = "submit --address {address} --include files{size} train --dry-run recipe=demo run_dir=/nowhere"
 # The small size, the large one, what they count, and the arguments.
 COMMANDS = {
     "--help": (1, None, "", "--help"),
@@ -33,30 +40,44 @@ COMMANDS = {
     "prepare": (1000, 1_000_000, "questions", "prepare questions{size}.parquet prepared{size}.parquet"),
     "simulate": (1000, 1_000_000, "questions", "simulate questions{size}.parquet"),
     "train --dry-run": (1000, 400_000, "questions", f"train --dry-run {TRAIN}"),
-    "compare --dry-run": (4, 100, "runs", f"compare --dry-run {TRAIN.format(size=1000)} seed=range({{size}})"),
+    "compare --dry-run": (4, 100, "runs", "compare --dry-run recipe=demo method=grpo,dgpo seed=range({half})"),
     "report": (4, 50, "runs of 1,000 steps", "report runs{size}"),
     "score": (10, 5000, "× 8", f"score {QUESTIONS} s{{size}}.parquet {MODEL} --rollouts 8 --cut-off-is-wrong"),
+    "score --endpoint": (10, 5000, "× 8", f"score {QUESTIONS} e{{size}}.parquet {ENDPOINT} --rollouts 8"),
     "score --from-column": (1000, 10**6, "questions", f"score {QUESTIONS} c{{size}}.parquet {BY_COLUMN}"),
     "reformulate": (10, 5000, "questions × 3", f"reformulate questions{{size}}.parquet r{{size}}.parquet {MODEL}"),
+    "reformulate --endpoint": (10, 5000, "questions × 3", f"reformulate {QUESTIONS} m{{size}}.parquet {ENDPOINT}"),
     "eval": (10, 15_000, "questions × 4", f"eval questions{{size}}.parquet {MODEL}"),
+    "export": (1, 135, "million weights", "export trained{size} exported{size}"),
+    "check --device cpu": (4, 40, "questions", "check --device cpu --questions {size}"),
+    "submit train --dry-run": (1, 5000, "files of 10 kB", SUBMIT),
 }  # fmt: skip
 
 
 def write_input(arguments: str, size: int) -> None:
     chance = np.random.default_rng(size)
     sums = chance.integers(1, 10**6, (size, 2)).tolist()
-    if "questions" in arguments and not Path(f"questions{size}.parquet").exists():
+    if QUESTIONS in arguments and not Path(f"questions{size}.parquet").exists():
         difficulties = (100 * chance.beta(0.5, 0.5, size)).tolist()
         rows = zip(sums, difficulties, strict=True)
         write_problems(
             f"questions{size}.parquet", [problem(f"{a} + {b}?", str(a + b), difficulty=d) for (a, b), d in rows]
         )
-    if "responses" in arguments:
+    if "responses{size}" in arguments:
         forms = (r"\frac{{{0}}}{{{1}}}", "{0}", r"{0}\sqrt{{{1}}}", "({0}, {1})", "{0}x + {1}")
         with Path(f"responses{size}.jsonl").open("w") as file:
             for row, (a, b) in enumerate(sums):
                 gold, given = (forms[row % len(forms)].format(a + error, b) for error in (0, row % 2))
                 print(json.dumps({"response": f"{'Think. ' * 200}\\boxed{{{given}}}", "gold": gold}), file=file)
+    if "trained" in arguments:
+        model = ["model_path=model", "data.max_prompt_length=256"] * (size == 1)
+        watch(
+            [MATHFORGE, "train", "recipe=demo", "steps=1", "data.val_max_samples=1", f"run_dir=trained{size}", *model]
+        )
+    if "--include" in arguments:
+        Path(f"files{size}").mkdir()
+        for number in range(size):
+            Path(f"files{size}/{number}.bin").write_bytes(chance.bytes(10_000))
     if "report" in arguments:
         # As many keys as a real row and a real config have.
         metrics = {f"actor/metric_number_{number}": chance.random() for number in range(100)}
@@ -66,13 +87,36 @@ def write_input(arguments: str, size: int) -> None:
             write_run(Path(f"runs{size}/{run}"), accuracies, f"m{run % 5}", run // 5, metrics=metrics, more=settings)
 
 
+def answer(request: dict) -> str:
+    """What a rewriter, a judge and a solver would each look for."""
+    story = f"In town {request['seed']}, what is the sum?"
+    return f"<rewrite>{story}</rewrite>\n\\boxed{{1}}\nVerdict: same"
+
+
+@contextmanager
+def server_for(arguments: str) -> Iterator[str]:
+    if ENDPOINT in arguments:
+        with serving(answer) as served:
+            yield served.url
+    elif arguments == SUBMIT:
+        with (
+            two_nodes(Path(tempfile.mkdtemp(dir=".")).absolute()) as nodes,
+            mock.patch.dict(os.environ, nodes.variables),
+        ):
+            yield nodes.dashboard
+    else:
+        yield ""
+
+
 def command_rows(names: list[str]) -> Iterator[str]:
     for name in names:
         small, large, unit, arguments = COMMANDS[name]
         cells = []
         for size in filter(None, (small, large)):
             write_input(arguments, size)
-            seconds = watch([MATHFORGE, *arguments.format(size=size).split()], code=int("error" in name))
+            with server_for(arguments) as address:
+                command = [MATHFORGE, *arguments.format(size=size, half=size // 2, address=address).split()]
+                seconds = watch(command, code=int("error" in name))
             cells.append(f"{seconds:.1f} s{f' for {size:,}' if large else ''}")
         yield f"| `{name}` | {cells[0]} | {f'{cells[1]} {unit}' if large else ''} |"
 
