@@ -35,7 +35,7 @@ def run_rank(case: Path) -> None:
     config, workload = pickle.loads(case.read_bytes())
     worker, rows = LoneWorker(config), dgpo_rows(workload.groups(VOCABULARY))
     if config.fast_step:
-        worker.go_fast(workload.longest, share_prefixes=False)
+        worker.go_fast(workload.longest, as_on_gpus=True)
     worker.update(rows)
     seconds = median_seconds(partial(worker.update, rows), "cpu")
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

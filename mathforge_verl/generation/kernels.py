@@ -7,9 +7,10 @@ import torch
 from transformers import AttentionInterface, PreTrainedModel
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
+from mathforge_verl.modeling.cpu_products import product
+
 _ATTENTION = "mathforge_decoding"
 _FEW_ROWS = 256
-_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def tune_for_decoding(model: PreTrainedModel) -> None:
@@ -44,13 +45,6 @@ def _linear(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
     if not inputs.is_cpu:
         return torch.nn.functional.linear(inputs, weight, layer.bias)
     # With few rows, the CPU's matrix product is faster with the weights on the left.
-    output = _product(weight, flat).T.contiguous() if 1 < len(flat) <= _FEW_ROWS else _product(flat, weight)
+    output = product(weight, flat).T.contiguous() if 1 < len(flat) <= _FEW_ROWS else product(flat, weight)
     output = output.view(*inputs.shape[:-1], -1)
     return output if layer.bias is None else output.add_(layer.bias)
-
-
-def _product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
-    """`left @ right.T`. torch's default for fp32 is MKL, which takes twice as long as oneDNN on an AMD EPYC."""
-    if _HAS_ONEDNN and left.dtype == torch.float32:
-        return torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
-    return left @ right.T

@@ -17,6 +17,7 @@ class Savings:
     reuse_log_probs: bool = False
     share_prefixes: bool = False
     trim_output_layer: bool = False
+    onednn_products: bool = False
     # Nothing before the update reads the old log-probs, so their pass can wait until the rows are chosen.
     advantages_first: bool = False
     why_off: dict[str, str] = field(default_factory=dict)
@@ -78,6 +79,7 @@ def plan_savings(config: DictConfig, model_config: Any, longest: int) -> Savings
     reasons = {saving: [why for why, holds in found.items() if holds] for saving, found in obstacles.items()}
     return Savings(
         **{saving: not found for saving, found in reasons.items()},
+        onednn_products=config.trainer.device == "cpu",
         advantages_first=not any(needs_old_log_probs.values()),
         why_off={saving: " and ".join(found) for saving, found in reasons.items() if found},
     )

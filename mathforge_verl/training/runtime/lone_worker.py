@@ -34,9 +34,9 @@ class LoneWorker:
         self.worker.init_model()
         self.engine = self.worker.actor.engine
 
-    def go_fast(self, longest: int, share_prefixes: bool = True) -> None:
+    def go_fast(self, longest: int, as_on_gpus: bool = False) -> None:
         planned = plan_savings(self.config, self.engine.model_config.hf_config, longest)
-        self.savings = replace(planned, share_prefixes=planned.share_prefixes and share_prefixes)
+        self.savings = replace(planned, share_prefixes=False, onednn_products=False) if as_on_gpus else planned
         self.worker.use_savings(self.savings)
 
     def update(self, rows: list[Row]) -> int:

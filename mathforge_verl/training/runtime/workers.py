@@ -10,6 +10,7 @@ from verl.workers.config import TrainingWorkerConfig
 from verl.workers.engine.fsdp.transformer_impl import FSDPEngineWithLMHead
 from verl.workers.engine_workers import ActorRolloutRefWorker, TrainingWorker
 
+from mathforge_verl.modeling.cpu_products import train_with_onednn
 from mathforge_verl.training.runtime.engine import TunedEngine
 from mathforge_verl.training.runtime.loss import Record, TunedLoss
 from mathforge_verl.training.savings import Savings
@@ -49,10 +50,11 @@ class ActorWorker(ActorRolloutRefWorker):
     @register(dispatch_mode=Dispatch.ONE_TO_ALL)
     def use_savings(self, savings: Savings) -> None:
         entropy_bonus = self.config.actor.entropy_coeff != 0
-        if savings.trim_output_layer:
-            for worker in filter(None, (self.actor, self.ref)):
-                if not worker.engine.use_ulysses_sp:  # The reference has a setting of its own.
-                    worker.engine.tune(savings.share_prefixes, entropy_bonus)
+        for worker in filter(None, (self.actor, self.ref)):
+            if savings.trim_output_layer and not worker.engine.use_ulysses_sp:  # The reference has its own setting.
+                worker.engine.tune(savings.share_prefixes, entropy_bonus)
+            if savings.onednn_products:
+                train_with_onednn(worker.engine.module)
         wants_entropy = entropy_bonus or self.config.actor.calculate_entropy
         self.actor.set_loss_fn(TunedLoss(self.loss_fn, savings.reuse_log_probs, wants_entropy))
 
