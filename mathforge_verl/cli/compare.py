@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _EXAMPLES = """\
 examples:
-  mathforge compare recipe=demo method=grpo,dgpo seed=0,1,2 run_dir=runs/first
+  mathforge compare recipe=demo method=grpo,dgpo seed=0,1,2 run_dir=runs/grid
   mathforge compare recipe=demo curriculum=uniform,online 'seed=range(5)' --at-once 2
 """
 
@@ -71,9 +71,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _check_baseline(wanted: str, grid: "Grid") -> None:
     """Before the training, not after it."""
-    words = {part.strip() for part in wanted.split(",") if "=" not in part}
-    names = (
-        {config.method.name, config.algorithm.adv_estimator, config.curriculum.name} for config in grid.runs.values()
-    )
-    if Path(wanted).name not in grid.runs and not any(words <= its for its in names):
-        raise MathforgeError(f"--baseline {wanted} names no method, curriculum or run folder of the grid.")
+    from mathforge_verl.reports.arms import describes
+    from mathforge_verl.reports.records import compared_settings
+    from mathforge_verl.training.keys import settings_of
+
+    is_folder = wanted in grid.runs or Path(wanted).resolve() in {(grid.folder / name).resolve() for name in grid.runs}
+    if not is_folder and not any(describes(wanted, compared_settings(settings_of(run))) for run in grid.runs.values()):
+        raise MathforgeError(f"--baseline {wanted} names no method, curriculum, setting or run folder of the grid.")

@@ -79,10 +79,10 @@ def add_model_options(parser: argparse.ArgumentParser, temperature: str, top_p: 
 
 
 def add_solving_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("prompts and grading (by default as the model was trained)").add_argument
+    add = parser.add_argument_group("prompts (by default as the model was trained) and grading").add_argument
     add("--system", metavar="TEXT", help="the system message")
     add("--instruction", metavar="TEXT", help="added once to each question")
-    add("--last-number", action="store_true", help="read the last number if no answer is marked")
+    add("--last-number", action="store_true", help="read the last number if no answer is marked (default: off)")
 
 
 def model_choice(arguments: argparse.Namespace, temperature: float, solves: bool = True) -> "ModelChoice":

@@ -52,7 +52,7 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("command", metavar="COMMAND", help="a command that takes overrides, or list, follow or stop")
+    parser.add_argument("command", metavar="COMMAND", help="train or compare; or list, follow or stop")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, metavar="...").required = False
     parser.set_defaults(run=partial(run, parsers=commands.choices))
 

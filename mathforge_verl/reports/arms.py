@@ -1,7 +1,8 @@
 """Sorts runs into arms, which are runs that differ only in their seed, and names the arms."""
 
 import json
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -104,7 +105,7 @@ def differing_settings(runs: Sequence[Run]) -> dict[str, list[str]]:
 def _names(runs: Sequence[Run]) -> list[str]:
     """The method, the curriculum if it varies, and then only what tells arms of one name apart."""
     differing = differing_settings(runs)
-    names = [_method(run) for run in runs]
+    names = [_method(run.settings) for run in runs]
     if curricula := differing.get("curriculum.name"):
         names = [f"{name}, {curriculum}" for name, curriculum in zip(names, curricula, strict=True)]
     short = short_keys(differing)
@@ -114,14 +115,38 @@ def _names(runs: Sequence[Run]) -> list[str]:
             if len(distinct := {values[row] for row in rows}) > 1:
                 is_path = key.endswith(("path", "files")) and len({Path(v).name for v in distinct}) == len(distinct)
                 for row in rows:
-                    value = Path(values[row]).name.strip('"]') if is_path else values[row]
+                    value = _file_name(values[row]) if is_path else values[row]
                     names[row] += f", {short[key]}={value}"
     return [f"{name} (simulated)" if run.is_simulated else name for name, run in zip(names, runs, strict=True)]
 
 
-def _method(run: Run) -> str:
-    name = run.settings.get("method.name", "verl")
-    return str(method_name(name, run.settings.get("algorithm.adv_estimator", name)))
+def _method(settings: Mapping[str, Any]) -> str:
+    name = settings.get("method.name", "verl")
+    return str(method_name(name, settings.get("algorithm.adv_estimator", name)))
+
+
+def describes(wanted: str, settings: Mapping[str, Any]) -> bool:
+    """Whether each part is the run's method, its curriculum, or KEY=VALUE with the end of a key."""
+
+    def holds(part: str) -> bool:
+        ending, equals, text = part.partition("=")
+        if not equals:
+            return part in (_method(settings), settings.get("curriculum.name"))
+        values = (value for key, value in settings.items() if f".{key}".endswith((f".{ending}", f".{ending}.name")))
+        return any(text in (shown(value), _file_name(shown(value))) or _number(text) == value for value in values)
+
+    return all(holds(part.strip()) for part in wanted.split(","))
+
+
+def _file_name(path: str) -> str:
+    return Path(path).name.strip('"]')
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
 
 
 def choose_baseline(arms: Sequence[Arm], wanted: str | None) -> Arm:
@@ -134,6 +159,7 @@ def choose_baseline(arms: Sequence[Arm], wanted: str | None) -> Arm:
         lambda arm: any(run.folder.path.resolve() == Path(wanted).resolve() for run in arm.runs),
         lambda arm: any(run.folder.path.name == wanted for run in arm.runs),
         lambda arm: parts <= set(arm.name.removesuffix(" (simulated)").split(", ")),
+        lambda arm: describes(wanted, arm.runs[0].settings),
     ):
         if found := next(filter(fits, arms), None):
             return found

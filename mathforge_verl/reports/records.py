@@ -86,6 +86,10 @@ class Run:
         return float(self.series(key)[self.rows_of(step)])
 
 
+def compared_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if not _is_bookkeeping(key)}
+
+
 def read_run(folder: RunFolder) -> Run | None:
     """None if it has logged nothing yet."""
     manifest, rows = folder.read_manifest(), folder.read_metrics()
@@ -101,7 +105,7 @@ def read_run(folder: RunFolder) -> Run | None:
             folder,
             manifest["run_id"],
             tuple(settings.get(key) for key in _SEEDS),
-            {key: value for key, value in settings.items() if not _is_bookkeeping(key)} | digests,
+            compared_settings(settings) | digests,
             is_simulated=bool(manifest.get("simulated")),
             is_finished=(manifest["finished_step"] or 0) >= planned,
             steps=steps,

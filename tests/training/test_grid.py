@@ -1,13 +1,18 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from omegaconf import OmegaConf
 
+from mathforge_verl.cli.compare import _check_baseline
 from mathforge_verl.cli.main import main
 from mathforge_verl.errors import MathforgeError
+from mathforge_verl.reports.analysis import Options, analyse
 from mathforge_verl.runs.collection import list_runs
 from mathforge_verl.training.compose import compose
 from mathforge_verl.training.grid import plan_grid
 from mathforge_verl.training.questions import read_questions
+from tests.reports.folders import write_run
 from tests.tiny import graded_problems, write_problems
 
 BASE = ["hardware=cpu", "model_path=org/model", "data.train_files=train.parquet", "steps=25"]
@@ -86,3 +91,35 @@ def test_awkward_values_give_safe_and_different_folders():
 def test_refusals(overrides, message):
     with pytest.raises(MathforgeError, match=message):
         plan_grid([*BASE, *overrides])
+
+
+@pytest.mark.parametrize(
+    ("wanted", "arm"),
+    [
+        ("grpo,uniform", "grpo, lr=1e-05"),
+        ("method=grpo, optim.lr=2e-5", "grpo, lr=2e-05"),
+        ("grid/dapo-uniform-lr_2e-05-seed0", "dapo, lr=2e-05"),
+        *((wrong, None) for wrong in ("dgae", "grpo,online", "lr=typo", "seed=0", "other/dapo-uniform-lr_2e-05-seed0")),
+    ],
+)
+def test_a_baseline_passes_before_training_just_if_the_report_will_find_it(wanted, arm, planned):
+    grid = replace(planned, folder=Path("grid"))
+    for name, config in grid.runs.items():
+        write_run(grid.folder / name, [0.1, 0.2], config.method.name, 0, more=OmegaConf.to_container(config))
+    checks = [
+        lambda: _check_baseline(wanted, grid) or arm,
+        lambda: next(
+            each.name for each in analyse([grid.folder], Options(wanted)).arms if each.final.verdict == "baseline"
+        ),
+    ]
+    for check in checks:
+        if arm:
+            assert check() == arm
+        else:
+            with pytest.raises(MathforgeError, match="--baseline"):
+                check()
+
+
+@pytest.fixture(scope="module")
+def planned():
+    return plan_grid([*BASE, "method=dapo,grpo", "actor_rollout_ref.actor.optim.lr=1e-5,2e-5", "run_dir=grid"])

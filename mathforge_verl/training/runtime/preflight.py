@@ -23,7 +23,8 @@ def check_hardware(config: DictConfig, embedded: bool) -> None:
     local_gpus(config.trainer.n_gpus_per_node)
     rollout = config.actor_rollout_ref.rollout.name
     if rollout in ("vllm", "sglang") and not find_spec(rollout):
-        raise MathforgeError(f"The {rollout} rollout is not installed. Install 'verl[{rollout}]==0.9.1'.")
+        advice = "Run `make install-gpu`" if rollout == "vllm" else "Install 'verl[sglang]==0.9.1'"
+        raise MathforgeError(f"The {rollout} rollout is not installed. {advice}.")
 
 
 def load_model_config(config: DictConfig, dry_run: bool = False) -> HFModelConfig:
