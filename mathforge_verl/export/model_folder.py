@@ -49,8 +49,9 @@ def export_run(
 def _write(run: RunFolder, step: int, dtype: str | None, folder: Path) -> Exported:
     # Seconds to import, which a mistake in the arguments should not cost.
     import torch
-    from transformers import AutoTokenizer
+    from transformers import AutoTokenizer, logging
 
+    logging.disable_progress_bar()
     actor, settings = run.checkpoints.path(step) / "actor", OmegaConf.load(run.config).actor_rollout_ref.model
     model = _build_model(actor, settings)
     if dtype:

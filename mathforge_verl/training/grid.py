@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from hydra.core.override_parser.types import Override
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.registry import load_plugins
@@ -21,6 +21,7 @@ from mathforge_verl.runs.settings import may_change, method_name, short_keys
 from mathforge_verl.training.checks import check_settings
 from mathforge_verl.training.compose import Composed, compose, parse
 from mathforge_verl.training.keys import Given
+from mathforge_verl.training.same_validation import check_same_validation
 
 MOST_RUNS = 1000
 
@@ -73,7 +74,7 @@ def plan_grid(overrides: Sequence[str], config_dirs: Sequence[str] = (), script_
         if runs.setdefault(name := Path(config.run_dir).name, config) is not config:
             raise MathforgeError(f"Two runs of the grid would share {config.run_dir}. Choose another run_dir.")
         marks |= dict.fromkeys(its_marks, name)
-    _check_same_validation(list(runs.values()))
+    check_same_validation(list(runs.values()))
     return Grid(Path(config.run_dir).parent, runs, marks)
 
 
@@ -136,15 +137,3 @@ def _adjust(varied: Mapping[str, str], marks: Sequence[str], config: DictConfig,
     if config.final_validation and trainer.test_freq == -1:  # Two points make no curve.
         steps = config.steps if isinstance(config.steps, int) else None
         trainer.test_freq = math.ceil(steps / _VALIDATIONS) if steps else _STEPS_BETWEEN_VALIDATIONS
-
-
-def _check_same_validation(configs: Sequence[DictConfig]) -> None:
-    held_out = any(not config.data.val_files for config in configs)
-    keys = ["data.val_files", "data.val_max_samples", "split_seed", *(["data.train_files", "hold_out"] * held_out)]
-    keys += ["data.shuffle"] * any(config.data.val_max_samples > 0 for config in configs)
-    for key in keys:
-        if len({str(OmegaConf.select(config, key)) for config in configs}) > 1:
-            raise MathforgeError(
-                f"The runs differ in {key}, so they would validate on different questions. "
-                "Give them all the same data.val_files, and choose from it in one way."
-            )

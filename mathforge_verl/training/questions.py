@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow.parquet
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from mathforge_verl.data.problems import Problems
 from mathforge_verl.data.prompt_format import PromptFormat
@@ -60,11 +60,22 @@ def _sample(config: DictConfig, problems: Problems, most: int, seed: int | None)
     return problems.where(np.isin(np.arange(len(problems)), rows))
 
 
+def as_configured(prompt_format: PromptFormat, tokenizer: Any, config: DictConfig) -> PromptFormat:
+    prompt = config.prompt
+    options: Any = OmegaConf.to_container(config.data.apply_chat_template_kwargs)
+    stop = [prompt.stop] if isinstance(prompt.stop, str) else list(map(str, prompt.stop))
+    return prompt_format.changed(tokenizer, prompt.system, prompt.instruction, prompt.thinking, stop, options)
+
+
+def prompt_limit(config: DictConfig) -> int:
+    return min(config.data.max_prompt_length, config.actor_rollout_ref.rollout.prompt_length)
+
+
 def fit_to_model(
     config: DictConfig, questions: RunQuestions, prompt_format: PromptFormat, tokenizer: Any
 ) -> tuple[RunQuestions, int]:
     """Refuses or drops over-long prompts, whose beginning veRL would cut off. Also returns the longest prompt left."""
-    limit, longest = min(config.data.max_prompt_length, config.actor_rollout_ref.rollout.prompt_length), 0
+    limit, longest = prompt_limit(config), 0
     kept, notes = [], list(questions.notes)
     for split, problems in (("train", questions.train), ("val", questions.val)):
         lengths = np.fromiter(map(len, prompt_format.tokens(tokenizer, problems.prompts)), dtype=np.int64)

@@ -13,7 +13,7 @@ from mathforge_verl.training.compose import compose
 from mathforge_verl.training.grid import plan_grid
 from mathforge_verl.training.questions import read_questions
 from tests.reports.folders import write_run
-from tests.tiny import graded_problems, write_problems
+from tests.tiny import graded_problems, problem, save_tiny_model, write_problems
 
 BASE = ["hardware=cpu", "model_path=org/model", "data.train_files=train.parquet", "steps=25"]
 
@@ -67,6 +67,18 @@ def test_a_damaged_run_fails_alone_and_a_wrong_baseline_before_training(tmp_path
     assert "--baseline grop names no method" in capsys.readouterr().err
     assert main(["compare", *BASE, "run_dir=grid"]) == 1
     assert "error: dgpo-uniform-seed0 failed: KeyError" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("varied", ["data.max_prompt_length=50,200", f"prompt.system=a,{'b' * 150}"])
+def test_a_grid_that_would_drop_different_validation_questions_is_refused(varied):
+    save_tiny_model(Path("model"))
+    overrides = [*BASE, "model_path=model", "data.val_files=val.parquet", "data.filter_overlong_prompts=true"]
+    overrides += ["data.max_prompt_length=200", varied]
+    write_problems("val.parquet", [problem("1"), problem("1" * 300)])
+    assert len(plan_grid(overrides).runs) == 2
+    write_problems("val.parquet", [problem("1"), problem("1" * 100)])
+    with pytest.raises(MathforgeError, match="drop different validation questions"):
+        plan_grid(overrides)
 
 
 def test_awkward_values_give_safe_and_different_folders():

@@ -14,7 +14,7 @@ from mathforge_verl.storage import replacing
 from mathforge_verl.training.launch import Job, without_secrets
 from mathforge_verl.training.parts import can_continue, total_steps
 from mathforge_verl.training.plan import describe
-from mathforge_verl.training.questions import fit_to_model, other_questions
+from mathforge_verl.training.questions import as_configured, fit_to_model, other_questions
 from mathforge_verl.training.runtime.datasets import Datasets
 from mathforge_verl.training.runtime.preflight import check_lengths, load_model_config
 from mathforge_verl.training.runtime.reward_trial import try_reward
@@ -76,15 +76,8 @@ def _prompt_format(config: DictConfig, model: HFModelConfig) -> PromptFormat:
     saved = None if model.custom_chat_template else PromptFormat.load(model.local_path)
     if model.custom_chat_template:
         model.tokenizer.chat_template = model.custom_chat_template
-    prompt, options = config.prompt, OmegaConf.to_container(config.data.apply_chat_template_kwargs)
-    return (saved or PromptFormat.of_tokenizer(model.tokenizer, model.generation_config)).changed(
-        model.tokenizer,
-        prompt.system,
-        prompt.instruction,
-        prompt.thinking,
-        [prompt.stop] if isinstance(prompt.stop, str) else list(map(str, prompt.stop)),
-        options,  # type: ignore[arg-type]
-    )
+    own = saved or PromptFormat.of_tokenizer(model.tokenizer, model.generation_config)
+    return as_configured(own, model.tokenizer, config)
 
 
 def _is_complete(config: DictConfig, run: RunFolder, steps: int, say: Callable[[str], None]) -> bool:
