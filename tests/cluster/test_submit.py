@@ -133,12 +133,12 @@ def test_bad_input_is_named(closed_port, arguments, cause, capsys):
 
 
 def test_a_server_that_is_silent_or_not_ray_is_named(closed_port, monkeypatch):
-    monkeypatch.setattr(jobs, "_SECONDS_TO_ANSWER", 0.2)
     with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server:
         address = f"127.0.0.1:{server.server_port}"
         threading.Thread(target=server.handle_request, daemon=True).start()
         with pytest.raises(MathforgeError, match="does not answer as Ray's Jobs API"):
             jobs.Jobs(address)
+        monkeypatch.setattr(jobs, "_SECONDS_TO_ANSWER", 0.2)
         with pytest.raises(MathforgeError, match="Cannot reach"):
             jobs.Jobs(address)
 

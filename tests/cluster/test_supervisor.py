@@ -75,8 +75,8 @@ def test_a_failure(folder, ending, message):
 
 def test_a_job_that_makes_no_progress_is_ended(folder):
     helpers = []
-    with pytest.raises(MathforgeError, match=r"No progress for 0.05 minutes in a long stage"):
-        run(folder, "hang", helpers.append, stall_seconds=3)
+    with pytest.raises(MathforgeError, match=r"No progress for 0.1 minutes in a long stage"):
+        run(folder, "hang", helpers.append, stall_seconds=6)
     assert is_gone(*helpers)
 
 

@@ -16,6 +16,7 @@ from tests.end_to_end.harness import MATHFORGE, watch
 
 RAY = MATHFORGE.with_name("ray")
 GPUS, CPUS, STORE_BYTES = 1, 5, 200_000_000
+LIFETIME_SECONDS = 3600  # It serves a whole module of tests.
 
 # `ray start --address` insists on the machine's network address. This is how ray.cluster_utils adds a node.
 SECOND_NODE = f"""
@@ -64,7 +65,7 @@ def two_nodes(folder):
                 process.terminate()
             return ending.is_set()
 
-        nodes.append(threads.submit(watch, command, folder / name, attend, **variables))
+        nodes.append(threads.submit(watch, command, folder / name, attend, LIFETIME_SECONDS, **variables))
         while not ready.is_set():
             assert not nodes[-1].done(), nodes[-1].result().output
             time.sleep(0.2)

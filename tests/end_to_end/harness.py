@@ -53,7 +53,7 @@ class Watched:
         return alive
 
 
-def watch(command, folder, meddle=None, **variables):
+def watch(command, folder, meddle=None, seconds=DEADLINE_SECONDS, **variables):
     """`meddle(process, output)` is called many times a second until it returns true."""
     watched = Watched()
 
@@ -69,7 +69,7 @@ def watch(command, folder, meddle=None, **variables):
         environment |= {"http_proxy": url, "https_proxy": url, "no_proxy": "127.0.0.1,localhost", "HOME": str(folder)}
         environment |= {"PATH": f"{MATHFORGE.parent}{os.pathsep}{os.environ['PATH']}", **variables}
         process = psutil.Popen(command, cwd=folder, env=environment, stdout=terminal, stderr=subprocess.STDOUT)
-        deadline = time.monotonic() + DEADLINE_SECONDS
+        deadline = time.monotonic() + seconds
         try:
             while process.poll() is None:
                 assert time.monotonic() < deadline, "the run hangs"

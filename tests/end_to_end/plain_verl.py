@@ -9,7 +9,8 @@ from pathlib import Path
 from mathforge_verl.cluster.environment import loopback_environment
 
 inputs = Path(sys.argv[1])
-sys.argv[1:] = f"""
+sys.argv[1:] = (
+    f"""
 algorithm.adv_estimator=dgpo
 data.train_files={inputs}/train.parquet data.val_files={inputs}/train.parquet data.seed=0
 data.train_batch_size=16 data.max_response_length=6 data.dataloader_num_workers=0
@@ -25,6 +26,8 @@ transfer_queue.backend.SimpleStorage.num_data_storage_units=1
 trainer.device=cpu trainer.n_gpus_per_node=1 trainer.total_training_steps=1
 trainer.val_before_train=false trainer.logger=[file]
 """.split()
+    + sys.argv[2:]
+)
 
 with tempfile.TemporaryDirectory(prefix="mf") as scratch:
     os.environ |= loopback_environment(Path(scratch))

@@ -103,7 +103,8 @@ def test_a_users_estimator_weight_and_curriculum_under_resampling(inputs, tmp_pa
 
 
 def test_plain_verl_trains_with_dgpo(inputs, tmp_path):
-    watched = watch([sys.executable, Path(__file__).with_name("plain_verl.py"), inputs], tmp_path)
+    sizes = ["data.train_batch_size=48", f"{ACTOR}.ppo_mini_batch_size=48"]  # Its samples have no fixed seeds.
+    watched = watch([sys.executable, Path(__file__).with_name("plain_verl.py"), inputs, *sizes], tmp_path)
     assert watched.code == 0, watched.output[-3000:]
     assert watched.requests == []
     (row,) = (json.loads(line)["data"] for line in (tmp_path / "metrics.jsonl").read_text().splitlines())

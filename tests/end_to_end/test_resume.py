@@ -41,6 +41,8 @@ class Pause(CheckpointCallback):
             os.truncate(next(pathlib.Path(checkpoint_dir, "actor").glob("model_*")), 100)
             pathlib.Path("paused").touch()
             time.sleep(600)
+        while global_step == 8 and pathlib.Path("signal_due").exists():  # Or the run could end before it comes.
+            time.sleep(0.1)
 """
 
 
@@ -48,11 +50,14 @@ def attempt(inputs, folder, pause_at=0, signal_when=None):
     """`signal_when` is a signal, and the output that it waits for."""
     (folder / "fault.py").write_text(FAULT)
     (folder / "paused").unlink(missing_ok=True)
+    if signal_when:
+        (folder / "signal_due").touch()
 
     def meddle(process, output):
         number, text = signal_when or (signal.SIGKILL, None)
         if (text in output) if text else (folder / "paused").exists():
             process.children()[0].send_signal(number)  # Under the script's shell.
+            (folder / "signal_due").unlink(missing_ok=True)
             return True
         return False
 

@@ -1,9 +1,11 @@
 """Runs that end early. `train` also checks that each leaves no process behind."""
 
+import contextlib
 import re
 import signal
 import time
 
+import psutil
 import pytest
 import torch
 
@@ -80,9 +82,10 @@ def test_a_dead_actor_ends_the_run_even_while_it_waits_for_another(inputs, tmp_p
 
     def kill(process, _output):
         for child in process.children(recursive=True) if (tmp_path / "stuck").exists() else ():
-            if actor in " ".join(child.cmdline()):
-                child.kill()
-                killed.append(time.monotonic())
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if actor in " ".join(child.cmdline()):
+                    child.kill()
+                    killed.append(time.monotonic())
         return killed
 
     watched, _ = train(inputs, tmp_path, "steps=30", *with_reward(tmp_path, STUCK_REWARD), meddle=kill)

@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -75,6 +76,9 @@ def test_replicas_in_processes_agree_and_one_that_hangs_or_dies_is_an_error(spec
         with pytest.raises(MathforgeError, match="died with status -9"):
             started[0](REQUESTS)
     with replicas.process_replica(spec, {}, stall_seconds=0.1) as replica:
+        deadline = time.monotonic() + 30
+        while not replica_processes():  # A new process has no command line at first.
+            assert time.monotonic() < deadline
         replica_processes()[0].send_signal(signal.SIGSTOP)
         with pytest.raises(MathforgeError, match="--stall-minutes"):
             replica(REQUESTS)
@@ -109,7 +113,7 @@ def test_after_an_error_no_job_starts_but_those_under_way_are_kept():
             failed.set()
             raise OSError("broken")
         failed.wait(30)
-        threading.Event().wait(0.1)
+        time.sleep(1)
         return -job
 
     with pytest.raises(OSError, match="broken"):

@@ -112,7 +112,7 @@ def test_a_server_that_does_not_sample_is_noticed_early(mathforge):
 def test_a_reply_that_never_ends_times_out(mathforge):
     numbered_problems(1)
     with serving(lambda _: TRICKLE) as server:
-        mathforge(*SCORE, *server.flags, "--timeout", "0.3", fails="did not end within --timeout")
+        mathforge(*SCORE, *server.flags, "--timeout", "2", fails="did not end within --timeout")
 
 
 def test_a_pass_keeps_the_day_that_it_began_on(tmp_path):

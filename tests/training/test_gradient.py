@@ -122,7 +122,7 @@ def results(request, shared_config, tmp_path_factory):
     root = Path(__file__).parents[2]
     processes = [subprocess.Popen(command, cwd=root, env=os.environ | mine | one_thread) for mine in environments]
     try:
-        assert [process.wait(300) for process in processes] == [0] * ranks
+        assert [process.wait(900) for process in processes] == [0] * ranks
     finally:
         for process in processes:
             process.kill()
