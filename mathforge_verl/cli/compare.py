@@ -71,10 +71,12 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _check_baseline(wanted: str, grid: "Grid") -> None:
     """Before the training, not after it."""
-    from mathforge_verl.reports.arms import describes
+    from mathforge_verl.reports.arms import described
     from mathforge_verl.reports.records import compared_settings
     from mathforge_verl.training.keys import settings_of
 
     is_folder = wanted in grid.runs or Path(wanted).resolve() in {(grid.folder / name).resolve() for name in grid.runs}
-    if not is_folder and not any(describes(wanted, compared_settings(settings_of(run))) for run in grid.runs.values()):
+    if not is_folder and not any(
+        described(wanted, [compared_settings(settings_of(run)) for run in grid.runs.values()])
+    ):
         raise MathforgeError(f"--baseline {wanted} names no method, curriculum, setting or run folder of the grid.")

@@ -1,13 +1,12 @@
 """Faster forms of attention and linear layers for decoding, where each row has one new token."""
 
-from functools import partial
 from typing import Any
 
 import torch
 from transformers import AttentionInterface, PreTrainedModel
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from mathforge_verl.modeling.cpu_products import product
+from mathforge_verl.modeling.cpu_products import product, replace_linear_layers
 
 _ATTENTION = "mathforge_decoding"
 _FEW_ROWS = 256
@@ -16,9 +15,7 @@ _FEW_ROWS = 256
 def tune_for_decoding(model: PreTrainedModel) -> None:
     AttentionInterface.register(_ATTENTION, _attention)
     model.set_attn_implementation(_ATTENTION)
-    for module in model.modules():
-        if type(module) is torch.nn.Linear:
-            module.forward = partial(_linear, module)  # type: ignore[method-assign]
+    replace_linear_layers(model, _linear)
 
 
 def _attention(

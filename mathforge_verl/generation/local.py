@@ -1,5 +1,6 @@
 """A model that runs on our own devices, prompted with the tokens that training would use."""
 
+import gc
 import math
 import threading
 from collections.abc import Iterator, Sequence
@@ -82,8 +83,10 @@ class LocalGenerator:
             yield [(query, self._reply(request, each)) for (query, request), each in zip(batch, samples, strict=True)]
 
     def release(self) -> None:
-        self._replicas, self._longest = (), 0
+        was_running, self._replicas, self._longest = bool(self._replicas), (), 0
         self._running.close()
+        if was_running:
+            gc.collect()  # A model in this process refers to itself, and would stay loaded beside the next.
 
     def _requests(self, queries: Sequence[Query]) -> tuple[Batch, Outcomes]:
         groups = [list(group) for _, group in groupby(queries, key=lambda query: query.messages)]

@@ -1,5 +1,6 @@
 """Matrix products through oneDNN. torch's default for fp32 is MKL, which takes twice as long on an AMD EPYC."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -16,9 +17,14 @@ def product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
 
 
 def train_with_onednn(model: torch.nn.Module) -> None:
+    replace_linear_layers(model, _linear)
+
+
+def replace_linear_layers(model: torch.nn.Module, forward: Callable[[torch.nn.Linear, torch.Tensor], Any]) -> None:
     for module in model.modules():
-        if type(module) is torch.nn.Linear:
-            module.forward = partial(_linear, module)  # type: ignore[method-assign]
+        # FSDP gives a layer a class of its own, but leaves its `forward`.
+        if isinstance(module, torch.nn.Linear) and type(module).forward is torch.nn.Linear.forward:
+            module.forward = partial(forward, module)  # type: ignore[method-assign]
 
 
 def _takes(left: torch.Tensor, right: torch.Tensor) -> bool:
@@ -26,9 +32,9 @@ def _takes(left: torch.Tensor, right: torch.Tensor) -> bool:
 
 
 def _linear(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
-    if not _takes(inputs, layer.weight) or torch.is_autocast_enabled("cpu"):
+    if inputs.ndim < 2 or not _takes(inputs, layer.weight) or torch.is_autocast_enabled("cpu"):
         return torch.nn.functional.linear(inputs, layer.weight, layer.bias)
-    output = _Product.apply(inputs.flatten(0, -2), layer.weight).unflatten(0, inputs.shape[:-1])
+    output = _Product.apply(inputs, layer.weight)
     return output if layer.bias is None else output + layer.bias
 
 
@@ -43,5 +49,5 @@ class _Product(torch.autograd.Function):
         (inputs, weight), (for_inputs, for_weight) = context.saved_tensors, context.needs_input_grad
         return (
             product(gradient, weight.T) if for_inputs else None,
-            product(gradient.T, inputs.T) if for_weight else None,
+            product(gradient.flatten(0, -2).T, inputs.flatten(0, -2).T) if for_weight else None,
         )

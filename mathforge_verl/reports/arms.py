@@ -1,10 +1,11 @@
 """Sorts runs into arms, which are runs that differ only in their seed, and names the arms."""
 
+import contextlib
 import json
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -125,28 +126,31 @@ def _method(settings: Mapping[str, Any]) -> str:
     return str(method_name(name, settings.get("algorithm.adv_estimator", name)))
 
 
-def describes(wanted: str, settings: Mapping[str, Any]) -> bool:
-    """Whether each part is the run's method, its curriculum, or KEY=VALUE with the end of a key."""
+def described(wanted: str, runs: Sequence[Mapping[str, Any]]) -> list[bool]:
+    """For each run's settings, whether every part is its method, its curriculum, or KEY=VALUE with a key's end."""
 
-    def holds(part: str) -> bool:
+    def holds(part: str, settings: Mapping[str, Any]) -> bool:
         ending, equals, text = part.partition("=")
         if not equals:
             return part in (_method(settings), settings.get("curriculum.name"))
-        values = (value for key, value in settings.items() if f".{key}".endswith((f".{ending}", f".{ending}.name")))
-        return any(text in (shown(value), _file_name(shown(value))) or _number(text) == value for value in values)
+        keys = [key for key in settings if f".{key}".endswith((f".{ending}", f".{ending}.name"))]
+        fit = [key for key in keys if _is_written_as(settings[key], text)]
+        # A critic's lr, which is the same in all, must not answer for the actor's.
+        varying = {key for key in keys if any(other.get(key, UNSET) != settings[key] for other in runs)}
+        return bool(fit) and varying <= set(fit)
 
-    return all(holds(part.strip()) for part in wanted.split(","))
+    return [all(holds(part.strip(), settings) for part in wanted.split(",")) for settings in runs]
+
+
+def _is_written_as(value: Any, text: str) -> bool:
+    with contextlib.suppress(ValueError):
+        if float(text) == value:
+            return True
+    return text in (shown(value), _file_name(shown(value)))
 
 
 def _file_name(path: str) -> str:
     return Path(path).name.strip('"]')
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan
 
 
 def choose_baseline(arms: Sequence[Arm], wanted: str | None) -> Arm:
@@ -154,12 +158,13 @@ def choose_baseline(arms: Sequence[Arm], wanted: str | None) -> Arm:
     if wanted is None:
         return arms[0]
     parts = {part.strip() for part in wanted.split(",")}
+    fitting = {arm.name for arm in compress(arms, described(wanted, [arm.runs[0].settings for arm in arms]))}
     for fits in (
         lambda arm: arm.name == wanted,
         lambda arm: any(run.folder.path.resolve() == Path(wanted).resolve() for run in arm.runs),
         lambda arm: any(run.folder.path.name == wanted for run in arm.runs),
         lambda arm: parts <= set(arm.name.removesuffix(" (simulated)").split(", ")),
-        lambda arm: describes(wanted, arm.runs[0].settings),
+        lambda arm: arm.name in fitting,
     ):
         if found := next(filter(fits, arms), None):
             return found

@@ -60,7 +60,12 @@ def _sample(config: DictConfig, problems: Problems, most: int, seed: int | None)
     return problems.where(np.isin(np.arange(len(problems)), rows))
 
 
-def as_configured(prompt_format: PromptFormat, tokenizer: Any, config: DictConfig) -> PromptFormat:
+def configured_format(config: DictConfig, folder: str, tokenizer: Any, generation_config: Any = None) -> PromptFormat:
+    """A model that was trained here keeps the format in its folder, apart from what the settings change."""
+    if template := config.actor_rollout_ref.model.custom_chat_template:
+        tokenizer.chat_template = template
+    saved = None if template else PromptFormat.load(folder)
+    prompt_format = saved or PromptFormat.of_tokenizer(tokenizer, generation_config)
     prompt = config.prompt
     options: Any = OmegaConf.to_container(config.data.apply_chat_template_kwargs)
     stop = [prompt.stop] if isinstance(prompt.stop, str) else list(map(str, prompt.stop))

@@ -1,14 +1,13 @@
 """Refuses a grid whose runs could not be compared, before it trains."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from omegaconf import DictConfig, OmegaConf
 
-from mathforge_verl.data.prompt_format import PromptFormat
+from mathforge_verl.data.prompt_format import Messages, PromptFormat
 from mathforge_verl.errors import MathforgeError
 from mathforge_verl.training.keys import MODEL, ROLLOUT
-from mathforge_verl.training.questions import as_configured, prompt_limit, read_questions
+from mathforge_verl.training.questions import configured_format, prompt_limit, read_questions
 
 _DECIDE_WHAT_FITS = (
     *("prompt", "data.max_prompt_length", "data.apply_chat_template_kwargs", f"{ROLLOUT}.prompt_length"),
@@ -29,17 +28,17 @@ def check_same_validation(configs: Sequence[DictConfig]) -> None:
     ours = [run for run in configs if not run.data.custom_cls.path]
     kinds = {repr([OmegaConf.select(run, key) for key in _DECIDE_WHAT_FITS]): run for run in ours}
     if len(kinds) > 1 and any(run.data.filter_overlong_prompts for run in ours):
-        lengths = [(_validation_lengths(run), prompt_limit(run)) for run in kinds.values()]
+        prompts = read_questions(ours[0]).val.prompts
+        lengths = [(_lengths(run, prompts), prompt_limit(run)) for run in kinds.values()]
         if len({tuple(length <= limit for length in its) for its, limit in lengths}) > 1:
             longest = max(max(its) for its, _ in lengths)
             raise MathforgeError(
                 "The runs would drop different validation questions as too long. Give data.val_files with only "
-                f"questions that fit them all, or a data.max_prompt_length of at least {longest}."
+                f"questions that fit them all, or allow prompts of {longest} tokens in all."
             )
 
 
-def _validation_lengths(config: DictConfig) -> list[int]:
+def _lengths(config: DictConfig, prompts: Sequence[Messages]) -> list[int]:
     model = config.actor_rollout_ref.model
-    own, tokenizer = PromptFormat.of_model(model.tokenizer_path or model.path, model.trust_remote_code)
-    own = replace(own, chat_template=model.custom_chat_template or own.chat_template)
-    return list(map(len, as_configured(own, tokenizer, config).tokens(tokenizer, read_questions(config).val.prompts)))
+    _, tokenizer = PromptFormat.of_model(model.tokenizer_path or model.path, model.trust_remote_code)
+    return list(map(len, configured_format(config, model.path, tokenizer).tokens(tokenizer, prompts)))

@@ -6,7 +6,7 @@ import torch
 from mathforge_verl.modeling.cpu_products import train_with_onednn
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (3, 7), (300,), (1, 0)])
+@pytest.mark.parametrize("shape", [(), (1, 1), (3, 7), (300,), (1, 0)])
 @pytest.mark.parametrize("frozen", [False, True])
 @pytest.mark.parametrize("autocast", [False, True])
 def test_values_and_gradients_are_torchs_own(shape, frozen, autocast):

@@ -108,8 +108,9 @@ def test_refusals(overrides, message):
 @pytest.mark.parametrize(
     ("wanted", "arm"),
     [
-        ("grpo,uniform", "grpo, lr=1e-05"),
-        ("method=grpo, optim.lr=2e-5", "grpo, lr=2e-05"),
+        ("grpo,uniform", "grpo, lr=2e-05"),
+        ("lr=1e-5", "dapo, lr=1e-05"),  # Also the default of a critic.
+        ("method=grpo, optim.lr=1e-5", "grpo, lr=1e-05"),
         ("grid/dapo-uniform-lr_2e-05-seed0", "dapo, lr=2e-05"),
         *((wrong, None) for wrong in ("dgae", "grpo,online", "lr=typo", "seed=0", "other/dapo-uniform-lr_2e-05-seed0")),
     ],
@@ -118,11 +119,10 @@ def test_a_baseline_passes_before_training_just_if_the_report_will_find_it(wante
     grid = replace(planned, folder=Path("grid"))
     for name, config in grid.runs.items():
         write_run(grid.folder / name, [0.1, 0.2], config.method.name, 0, more=OmegaConf.to_container(config))
+    folders = [grid.folder / name for name in grid.runs]
     checks = [
         lambda: _check_baseline(wanted, grid) or arm,
-        lambda: next(
-            each.name for each in analyse([grid.folder], Options(wanted)).arms if each.final.verdict == "baseline"
-        ),
+        lambda: next(each.name for each in analyse(folders, Options(wanted)).arms if each.final.verdict == "baseline"),
     ]
     for check in checks:
         if arm:
@@ -134,4 +134,4 @@ def test_a_baseline_passes_before_training_just_if_the_report_will_find_it(wante
 
 @pytest.fixture(scope="module")
 def planned():
-    return plan_grid([*BASE, "method=dapo,grpo", "actor_rollout_ref.actor.optim.lr=1e-5,2e-5", "run_dir=grid"])
+    return plan_grid([*BASE, "method=dapo,grpo", "actor_rollout_ref.actor.optim.lr=2e-5,1e-5", "run_dir=grid"])

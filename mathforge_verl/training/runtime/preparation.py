@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import pyarrow.parquet
 from omegaconf import DictConfig, OmegaConf
-from verl.workers.config import HFModelConfig
 
 from mathforge_verl.data.prompt_format import PromptFormat
 from mathforge_verl.errors import MathforgeError
@@ -14,7 +13,7 @@ from mathforge_verl.storage import replacing
 from mathforge_verl.training.launch import Job, without_secrets
 from mathforge_verl.training.parts import can_continue, total_steps
 from mathforge_verl.training.plan import describe
-from mathforge_verl.training.questions import as_configured, fit_to_model, other_questions
+from mathforge_verl.training.questions import configured_format, fit_to_model, other_questions
 from mathforge_verl.training.runtime.datasets import Datasets
 from mathforge_verl.training.runtime.preflight import check_lengths, load_model_config
 from mathforge_verl.training.runtime.reward_trial import try_reward
@@ -33,7 +32,8 @@ def prepare(job: Job, say: Callable[[str], None]) -> Prepared | None:
     config, run = job.config, RunFolder(job.config.run_dir)
     continues = run.has_results
     model = load_model_config(config, job.dry_run)
-    prompt_format = (continues and PromptFormat.load(run.path)) or _prompt_format(config, model)
+    saved = PromptFormat.load(run.path) if continues else None
+    prompt_format = saved or configured_format(config, model.local_path, model.tokenizer, model.generation_config)
     users_datasets, questions = Datasets.of_user(config, model) if job.questions is None else (None, job.questions)
     questions, longest_prompt = fit_to_model(config, questions, prompt_format, model.tokenizer)
     longest = longest_prompt + config.data.max_response_length
@@ -69,15 +69,6 @@ def prepare(job: Job, say: Callable[[str], None]) -> Prepared | None:
             pyarrow.parquet.write_table(problems.table, partial)
     datasets = users_datasets or Datasets.of_run(config, model, run)
     return Prepared(datasets.narrowed_to(questions), prompt_format, savings)
-
-
-def _prompt_format(config: DictConfig, model: HFModelConfig) -> PromptFormat:
-    """A model that was trained here keeps its format, apart from what the settings change."""
-    saved = None if model.custom_chat_template else PromptFormat.load(model.local_path)
-    if model.custom_chat_template:
-        model.tokenizer.chat_template = model.custom_chat_template
-    own = saved or PromptFormat.of_tokenizer(model.tokenizer, model.generation_config)
-    return as_configured(own, model.tokenizer, config)
 
 
 def _is_complete(config: DictConfig, run: RunFolder, steps: int, say: Callable[[str], None]) -> bool:
