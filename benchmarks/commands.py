@@ -30,7 +30,8 @@ ENDPOINT = "--model mock --endpoint {address}"
 QUESTIONS = "questions{size}.parquet"
 BY_COLUMN = "--from-column extra_info.difficulty"
 TRAIN = "hardware=cpu model_path=model data.max_response_length=6 data.train_files=questions{size}.parquet"
-SUBMIT = "submit --address {address} --include files{size} train --dry-run recipe=demo run_dir=/nowhere"
+TINY_DEMO = "model_path=model data.max_prompt_length=256"
+SUBMIT = f"submit --address {{address}} --include files{{size}} train --dry-run recipe=demo {TINY_DEMO} run_dir=/none"
 # The small size, the large one, what they count, and the arguments.
 COMMANDS = {
     "--help": (1, None, "", "--help"),
@@ -70,7 +71,7 @@ def write_input(arguments: str, size: int) -> None:
                 gold, given = (forms[row % len(forms)].format(a + error, b) for error in (0, row % 2))
                 print(json.dumps({"response": f"{'Think. ' * 200}\\boxed{{{given}}}", "gold": gold}), file=file)
     if "trained" in arguments:
-        model = ["model_path=model", "data.max_prompt_length=256"] * (size == 1)
+        model = TINY_DEMO.split() * (size == 1)
         watch(
             [MATHFORGE, "train", "recipe=demo", "steps=1", "data.val_max_samples=1", f"run_dir=trained{size}", *model]
         )
