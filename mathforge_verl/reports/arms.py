@@ -96,11 +96,15 @@ def differing_settings(runs: Sequence[Run]) -> dict[str, list[str]]:
     """For each key that differs, every run's value."""
     order = [*_ALWAYS_NAMED, *_NAMED_FIRST]
     keys = sorted(
-        {key for run in runs for key in run.settings},
+        _varying_keys([run.settings for run in runs]),
         key=lambda key: (order.index(key) if key in order else len(order), key.startswith("digest"), key),
     )
-    values = {key: [run.settings.get(key, UNSET) for run in runs] for key in keys}
-    return {key: list(map(shown, its)) for key, its in values.items() if any(value != its[0] for value in its)}
+    return {key: [shown(run.settings.get(key, UNSET)) for run in runs] for key in keys}
+
+
+def _varying_keys(runs: Sequence[Mapping[str, Any]]) -> set[str]:
+    keys = {key for settings in runs for key in settings}
+    return {key for key in keys if any(settings.get(key, UNSET) != runs[0].get(key, UNSET) for settings in runs)}
 
 
 def _names(runs: Sequence[Run]) -> list[str]:
@@ -128,6 +132,7 @@ def _method(settings: Mapping[str, Any]) -> str:
 
 def described(wanted: str, runs: Sequence[Mapping[str, Any]]) -> list[bool]:
     """For each run's settings, whether every part is its method, its curriculum, or KEY=VALUE with a key's end."""
+    varying = _varying_keys(runs)
 
     def holds(part: str, settings: Mapping[str, Any]) -> bool:
         ending, equals, text = part.partition("=")
@@ -136,8 +141,7 @@ def described(wanted: str, runs: Sequence[Mapping[str, Any]]) -> list[bool]:
         keys = [key for key in settings if f".{key}".endswith((f".{ending}", f".{ending}.name"))]
         fit = [key for key in keys if _is_written_as(settings[key], text)]
         # A critic's lr, which is the same in all, must not answer for the actor's.
-        varying = {key for key in keys if any(other.get(key, UNSET) != settings[key] for other in runs)}
-        return bool(fit) and varying <= set(fit)
+        return bool(fit) and varying.intersection(keys) <= set(fit)
 
     return [all(holds(part.strip(), settings) for part in wanted.split(",")) for settings in runs]
 
